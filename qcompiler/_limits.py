@@ -1,0 +1,7 @@
+"""Limits that turn a hopeless compile into a quick error. Each is well above real use."""
+
+MAX_NODES = 200_000
+MAX_NESTING = 16
+MAX_TENSOR_BYTES = 16 << 30
+MAX_FOLDED_BYTES = 32 << 20  # a constant that grows past this is computed at run time instead
+MAX_UNROLLED_NODES = 20_000
