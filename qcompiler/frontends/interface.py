@@ -1,0 +1,118 @@
+"""The flags that change a model's inputs and outputs. Each adds float nodes, which later passes fold away."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from qcompiler._errors import UsageError
+from qcompiler._options import Options
+from qcompiler.calibration.images import Normalization
+from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.frontends.roles import channel_axis
+from qcompiler.ir import Array, Builder, Graph, Node, Origin, Quant, Tensor
+from qcompiler.ir.rewriting import redirect, substitute
+
+Change = Callable[[Array], Array]
+
+
+@dataclass
+class Interface:
+    """How each array of the source's interface becomes the compiled file's."""
+
+    changes: dict[str, list[Change]] = field(default_factory=dict)
+
+    def add(self, name: str, change: Change) -> None:
+        self.changes.setdefault(name, []).append(change)
+
+    def adapt(self, arrays: Feeds) -> Feeds:
+        adapted = dict(arrays)
+        for name in self.changes.keys() & arrays.keys():
+            for change in self.changes[name]:
+                adapted[name] = change(adapted[name])
+        return adapted
+
+
+def change_interface(graph: Graph, ports: Sequence[Port], options: Options) -> Interface:
+    interface = Interface()
+    images = {port.name: port for port in ports if port.channel_axis is not None}
+    if options.pixel_input and not images:
+        raise UsageError("--pixel-input: no input of the model looks like an image")
+    for tensor in list(graph.inputs):
+        port = images.get(tensor.name)
+        if port and options.pixel_input and tensor.is_float:
+            _take_pixels(graph, tensor, port, Normalization.of(port, options), interface)
+        elif port and (options.channels_last or options.pixel_input) and port.channel_axis == 1:
+            replace_input(graph, tensor, _nhwc(tensor), "--channels-last", lambda b, x: b.move_axis(x, -1, 1))
+            interface.add(tensor.name, _channels_last)
+    for tensor in list(graph.outputs):
+        if options.channels_last and channel_axis(tensor) == 1:
+            replace_output(graph, tensor, "--channels-last", lambda b, y: b.move_axis(y, 1, -1))
+            interface.add(tensor.name, _channels_last)
+    for tensors, kind in ((graph.inputs, options.input_type), (graph.outputs, options.output_type)):
+        for tensor in tensors:
+            if (kind or options.io) not in (None, "float") and tensor.is_float and tensor.storage is None:
+                tensor.storage = np.dtype(kind or options.io)
+    return interface
+
+
+def replace_input(
+    graph: Graph, old: Tensor, new: Tensor, flag: str, compute: Callable[[Builder, Tensor], Tensor]
+) -> None:
+    """`new` becomes the input, and `compute` makes from it what `old` held."""
+    b = Builder(graph)
+    redirect(old, compute(b, new))
+    graph.inputs[graph.inputs.index(old)] = new
+    graph.nodes[:0] = _credited(b, flag)
+    _forget_declared(graph, old, new)
+
+
+def replace_output(graph: Graph, old: Tensor, flag: str, compute: Callable[[Builder, Tensor], Tensor]) -> None:
+    """The output of this name becomes what `compute` makes of it."""
+    b, inner = Builder(graph), old.like(graph.tensor_names.fresh(old.name))
+    substitute(old, inner)
+    new = compute(b, inner)
+    new.name = old.name
+    graph.nodes += _credited(b, flag)
+    graph.set_outputs([new if tensor is old else tensor for tensor in graph.outputs])
+    _forget_declared(graph, old, new)
+
+
+def _credited(b: Builder, flag: str) -> list[Node]:
+    for node in b.nodes:
+        node.origins = (Origin(f"{flag}/{node.name}", node.op),)
+    return b.nodes
+
+
+def _forget_declared(graph: Graph, old: Tensor, new: Tensor) -> None:
+    if old.shape != new.shape:
+        graph.declared.pop(old.name, None)
+
+
+def _channels_last(array: Array) -> Array:
+    return np.moveaxis(array, 1, -1)
+
+
+def _nhwc(tensor: Tensor) -> Tensor:
+    return tensor.permuted(tensor.name, (0, 2, 3, 1))
+
+
+def _take_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalization, interface: Interface) -> None:
+    axis = port.channel_axis
+    assert axis is not None
+    pixels = tensor.permuted(tensor.name, [*(other for other in range(tensor.rank) if other != axis), axis])
+    pixels.pinned, pixels.storage = Quant.of(1, 0, np.uint8), np.dtype(np.uint8)
+    shape = [-1] + [1] * (tensor.rank - 1 - axis)
+
+    def normalize(b: Builder, x: Tensor) -> Tensor:
+        # The order of channels and the division come last, where they fold into the first convolution's weights.
+        x = b.move_axis(x, -1, axis)
+        if scaling.mean.any():
+            x = b.Sub(x, scaling.mean[scaling.order].reshape(shape).astype(tensor.dtype))
+        if scaling.order != sorted(scaling.order):
+            x = b.Gather(x, scaling.order, axis=axis)
+        return b.Mul(x, (1 / scaling.std).reshape(shape).astype(tensor.dtype))
+
+    replace_input(graph, tensor, pixels, "--pixel-input", normalize)
+    interface.add(tensor.name, partial(scaling.to_pixels, axis=axis))

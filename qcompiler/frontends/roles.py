@@ -1,0 +1,59 @@
+"""What a model's inputs and outputs are, read from the ops around them."""
+
+from qcompiler.calibration.ports import Port
+from qcompiler.ir import Graph, Node, Tensor, ops
+
+_SPATIAL = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "BatchNormalization", "DepthToSpace", "SpaceToDepth"}
+_KEEP_AXES = ops.UNARY | ops.BROADCASTING | {
+    "Concat", "DequantizeLinear", "Gather", "Pad", "QuantizeLinear", "Resize", "Slice", "Softmax", "Split",
+}  # fmt: skip
+_NOT_IMAGES = {"MatMul", "Attention", "Einsum"}
+_NOT_AN_IMAGE = -1
+
+
+def describe_inputs(graph: Graph) -> list[Port]:
+    return [Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t)) for t in graph.inputs]
+
+
+def channel_axis(tensor: Tensor) -> int | None:
+    """The channel axis of an image-like input or output, as the nearest convolution or pool sees it."""
+    if tensor.shape is None or tensor.rank not in (3, 4) or not (tensor.is_float or tensor.dtype.itemsize == 1):
+        return None
+    traced = _trace(tensor) if tensor.rank == 4 else None
+    if traced is not None:
+        return None if traced == _NOT_AN_IMAGE else traced
+    # No such op says: ONNX's convention is channels first, unless only the last axis could hold colours.
+    first, last = (tensor.dims[axis] in (1, 3, 4) for axis in (-3, -1))
+    if tensor.rank == 3:
+        return 0 if tensor.dims[0] == 3 else 2 if tensor.dims[2] == 3 and not first else None
+    return None if tensor.dtype.kind == "b" else 3 if last and not first else 1
+
+
+def _trace(start: Tensor) -> int | None:
+    forward = start.producer is None
+    queue, visited = [(start, tuple(range(4)))], set[Node]()  # with the axis of `start` that each axis shows
+    for tensor, axes in queue:
+        for node in tensor.consumers if forward else tensor.inputs:
+            if node.op in _SPATIAL or node.op == "QLinearConv":
+                return axes[1]
+            if node.op in _NOT_IMAGES:
+                return _NOT_AN_IMAGE
+            if node in visited or not (node.op in _KEEP_AXES or node.op == "Transpose"):
+                continue
+            visited.add(node)
+            perm = (node.attr("perm") or [3, 2, 1, 0]) if node.op == "Transpose" else [0, 1, 2, 3]
+            onward = tuple(axes[perm[i] if forward else perm.index(i)] for i in range(4))
+            queue += [(t, onward) for t in (node.outputs if forward else node.inputs) if len(t.shape or ()) == 4]
+    return None
+
+
+def _index_limit(start: Tensor) -> int | None:
+    """The length of the shortest constant table that an integer input indexes."""
+    queue, limits = [start] if start.dtype.kind in "iu" else [], []
+    for tensor in queue:
+        for node in tensor.consumers:
+            if node.op == "Gather" and node.inputs[1] is tensor and node.inputs[0].value is not None:
+                limits.append(node.inputs[0].extent(node.attr("axis")))
+            elif node.op in ops.RESHAPES | {"Cast"} and node.inputs[0] is tensor:
+                queue.append(node.output)
+    return min(limits, default=None)

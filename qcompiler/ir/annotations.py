@@ -1,0 +1,48 @@
+"""What calibration and rounding attach to tensors and nodes. All are immutable, so copies of a graph share them."""
+
+from dataclasses import dataclass
+
+from qcompiler.ir.quant import Array, Quant
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that an activation's grid should cover. Not finite if the tensor held a NaN or an infinity."""
+
+    low: float
+    high: float
+
+    @property
+    def peak(self) -> float:
+        return max(-self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """The range and mean of each input channel of a node with weights."""
+
+    low: Array
+    high: Array
+    mean: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """A histogram of an activation, and how much the outputs suffer from an error in each bin.
+
+    An error e on the elements of bin i adds `weights[i] * e**2` to the outputs' noise-to-signal ratio.
+    """
+
+    centres: Array
+    counts: Array
+    weights: Array
+    by_channel: Array | None = None  # the weights summed for each output channel of the producer
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """A node's weights as integers."""
+
+    quant: Quant
+    codes: Array
+    mean_error: Array | None = None  # what rounding adds to each output channel on average, where it was measured

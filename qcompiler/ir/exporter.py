@@ -1,0 +1,217 @@
+"""From the IR to ONNX protos. Annotations become Q/DQ pairs, and the IR's own ops standard ones."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from qcompiler.ir import protos, schemas
+from qcompiler.ir.dims import Dim
+from qcompiler.ir.graph import Graph, Names, Node, Tensor
+from qcompiler.ir.quant import Array, Quant
+from qcompiler.ir.sessions import is_large, open_session, placeholder
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A model whose large constants are placeholders, and the arrays behind them."""
+
+    model: onnx.ModelProto
+    arrays: Mapping[str, Array]
+
+    def session(self, *, threads: int = 0, optimize: bool = True) -> Any:
+        return open_session(self.model, self.arrays, threads=threads, optimize=optimize)
+
+    def whole(self) -> onnx.ModelProto:
+        """The model with every constant inside it."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for initializer in model.graph.initializer:
+            if initializer.name in self.arrays:
+                initializer.CopyFrom(onnx.numpy_helper.from_array(self.arrays[initializer.name], initializer.name))
+        return model
+
+
+def export(graph: Graph, outputs: Sequence[Tensor] | None = None, opset: int = schemas.OPSET) -> Exported:
+    """The graph as ONNX. With `outputs`, the model returns those tensors instead, as real numbers."""
+    shared = _Shared(graph)
+    proto = _Writer(shared, graph, {}).write(outputs)
+    arrays = {name: array for name, array in shared.constants.items() if is_large(array)}
+    proto.initializer.extend(
+        placeholder(name, array) if name in arrays else onnx.numpy_helper.from_array(array, name)
+        for name, array in shared.constants.items()
+    )
+    model = protos.model_proto(proto, opset)
+    helper.set_model_props(model, graph.metadata)
+    return Exported(model, arrays)
+
+
+def stored(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
+    """Feeds in the types that the graph's inputs are stored in."""
+    result = {}
+    for tensor in graph.inputs:
+        value = feeds[tensor.name]
+        if tensor.pinned and value.dtype.kind in "iu":  # the source itself takes codes
+            value = tensor.pinned.stored_as(value.dtype).dequantize(value)
+        value = tensor.quant.quantize(value) if tensor.quant else value
+        result[tensor.name] = np.require(value, tensor.stored_dtype, "C")
+    return result
+
+
+class _Shared:
+    """Constants all live in the main graph, which is the only place where a session takes external ones."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.names, self.main = Names(), graph
+        self.constants: dict[str, Array] = {}
+        for tensor in (*graph.inputs, *graph.outputs):
+            self.names.fresh(tensor.name)
+        self.node_names = Names()
+
+
+class _Writer:
+    def __init__(self, shared: _Shared, graph: Graph, captured: Mapping[Tensor, str]) -> None:
+        self.shared, self.graph = shared, graph
+        self.nodes: list[onnx.NodeProto] = []
+        self.real = dict(captured)  # the name under which each tensor's real value is read
+        self.ports = {*graph.inputs, *graph.outputs} if graph is shared.main else set()
+        self.integer_outputs = True
+
+    def write(self, wanted: Sequence[Tensor] | None = None) -> onnx.GraphProto:
+        self.integer_outputs = wanted is None
+        inputs = []
+        for tensor in self.graph.inputs:
+            name = self._name(tensor)
+            inputs.append(self._info(name, tensor, tensor.stored_dtype))
+            self.real[tensor] = self._dequantize(name, tensor.quant) if tensor.quant else name
+        for node in self.graph.nodes:
+            self._node(node)
+        if wanted is not None:
+            outputs = [onnx.ValueInfoProto(name=self._read(tensor)) for tensor in wanted]
+        else:
+            outputs = [
+                self._info(t.name if t in self.ports else self.real[t], t, t.stored_dtype) for t in self.graph.outputs
+            ]
+        return helper.make_graph(self.nodes, self.shared.names.fresh("graph"), inputs, outputs)
+
+    def _info(self, name: str, tensor: Tensor, dtype: np.dtype[Any]) -> onnx.ValueInfoProto:
+        shape: Iterable[Dim | None] | None = None
+        if tensor.shape is not None:
+            declared = self.graph.declared.get(name, ())
+            labels = declared if len(declared) == tensor.rank else (None,) * tensor.rank
+            shape = [
+                dim
+                if isinstance(dim, int)
+                else label
+                if isinstance(label, str)
+                else dim
+                if dim.isidentifier()
+                else None
+                for dim, label in zip(tensor.shape, labels)
+            ]
+        return helper.make_value_info(name, protos.type_proto(dtype, None if shape is None else list(shape)))
+
+    def _name(self, tensor: Tensor) -> str:
+        return tensor.name if tensor in self.ports else self.shared.names.fresh(tensor.name)
+
+    def _constant(self, hint: str, value: Array) -> str:
+        name = self.shared.names.fresh(hint)
+        self.shared.constants[name] = value
+        return name
+
+    def _emit(self, op: str, inputs: Sequence[str], output: str = "", name: str = "", **attrs: Any) -> str:
+        output = output or self.shared.names.fresh(f"{inputs[0]}/{op}")
+        self.nodes.append(protos.node_proto(op, inputs, [output], attrs, self.shared.node_names.fresh(name or output)))
+        return output
+
+    def _parameters(self, hint: str, quant: Quant) -> list[str]:
+        zero_point = quant.zero_point.astype(quant.dtype)
+        return [self._constant(f"{hint}/scale", quant.scale), self._constant(f"{hint}/zero_point", zero_point)]
+
+    def _dequantize(self, codes: str, quant: Quant, output: str = "", parameters: Sequence[str] = ()) -> str:
+        axis: dict[str, Any] = {} if quant.axis is None else {"axis": quant.axis}
+        return self._emit("DequantizeLinear", [codes, *(parameters or self._parameters(codes, quant))], output, **axis)
+
+    def _stored(self, hint: str, value: Array, quant: Quant | None) -> str:
+        if quant is not None and quant.dtype == np.int64:  # ONNX dequantizes nothing wider than int32
+            return self._constant(hint, quant.dequantize(value))
+        name = self._constant(hint, value)
+        return self._dequantize(name, quant) if quant else name
+
+    def _read(self, tensor: Tensor) -> str:
+        if tensor.name and tensor not in self.real:
+            self.real[tensor] = self._stored(tensor.name, tensor.array, tensor.quant)
+        return self.real.get(tensor, "")
+
+    def _node(self, node: Node) -> None:
+        names = [self._name(tensor) for tensor in node.outputs]
+        if node.op == "Convert" and node.output.quant:
+            results = [self._read(node.inputs[0])]
+        elif node.op == "Convert" and (last := self.nodes[-1:]) and self._only_dequantizes(node, last[0]):
+            results, last[0].output[0] = names, names[0]
+        else:
+            results = [self.shared.names.fresh(f"{n}/float") if t.quant else n for t, n in zip(node.outputs, names)]
+            self._compute(node, results)
+        for tensor, result, name in zip(node.outputs, results, names):
+            self.real[tensor] = name
+            if tensor.quant:
+                parameters = self._parameters(name, tensor.quant)
+                if tensor in self.ports and self.integer_outputs:
+                    codes = self._emit("QuantizeLinear", [result, *parameters], name)
+                    self.real[tensor] = self._dequantize(codes, tensor.quant, "", parameters) if tensor.outputs else ""
+                else:
+                    codes = self._emit("QuantizeLinear", [result, *parameters], self.shared.names.fresh(f"{name}/q"))
+                    self._dequantize(codes, tensor.quant, name, parameters)
+
+    def _only_dequantizes(self, node: Node, last: onnx.NodeProto) -> bool:
+        """Whether the DequantizeLinear just written serves only this Convert, and so can take its name."""
+        source = node.inputs[0]
+        mine = source.sole_consumer is node and last.op_type == "DequantizeLinear"
+        return mine and self.integer_outputs and last.output[0] == self.real.get(source)
+
+    def _compute(self, node: Node, results: list[str]) -> None:
+        low, high = node.attrs.get("_clamp", (None, None))
+        result = results[0] if low is None else self.shared.names.fresh(f"{results[0]}/unclamped")
+        if node.op == "Linear":
+            self._linear(node, result)
+        elif node.op == "Rsqrt":
+            self._emit("Reciprocal", [self._emit("Sqrt", [self._read(node.inputs[0])])], result, node.name)
+        elif node.op == "Convert":
+            self._emit("Identity", [self._read(node.inputs[0])], result, node.name)
+        elif node.attrs.get("_channels_last"):
+            rank = node.output.rank
+            first = self._emit("Transpose", [self._read(node.inputs[0])], perm=[0, rank - 1, *range(1, rank - 1)])
+            inner = self._emit(node.op, [first, *map(self._read, node.inputs[1:])], "", node.name, **node.attrs)
+            self._emit("Transpose", [inner], result, perm=[0, *range(2, rank), 1])
+        else:
+            self._standard(node, [result, *results[1:]])
+        if low is not None:
+            bounds = [self._constant(f"{result}/bound", np.array(bound, np.float32)) for bound in (low, high)]
+            self._emit("Clip", [result, *bounds], results[0])
+
+    def _standard(self, node: Node, results: list[str]) -> None:
+        inputs, attrs = [self._read(tensor) for tensor in node.inputs], dict(node.attrs)
+        explicit = len(inputs) - len(node.captured)
+        for key, body in node.attrs.items():
+            if isinstance(body, Graph):
+                attrs[key] = _Writer(self.shared, body, dict(zip(body.captures, inputs[explicit:]))).write()
+        name = self.shared.node_names.fresh(node.name)
+        self.nodes.append(protos.node_proto(node.op, inputs[:explicit], results, attrs, name))
+
+    def _linear(self, node: Node, result: str) -> None:
+        x, weights, bias = self._read(node.inputs[0]), node.inputs[1], node.input(2)
+        if node.output.rank == 2 and (node.precision.static or weights.quant is None):
+            if weights.value is not None and weights.quant is None and weights.value.T.flags.c_contiguous:
+                matrix, transposed = self._constant(weights.name, weights.value.T), 0
+            else:
+                matrix, transposed = self._read(weights), 1
+            self._emit("Gemm", [x, matrix, *([self._read(bias)] if bias else [])], result, node.name, transB=transposed)
+            return
+        quant = weights.quant and replace(weights.quant, axis=None if weights.quant.axis is None else 1)
+        matrix = self._stored(weights.name, weights.array.T, quant)
+        product = self._emit("MatMul", [x, matrix], "" if bias else result, node.name)
+        if bias:
+            self._emit("Add", [product, self._read(bias)], result)

@@ -1,0 +1,131 @@
+"""Type and shape inference, one node at a time, so that every edit leaves shapes known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from qcompiler._errors import first_line
+from qcompiler.ir import dims, ops, protos, schemas, symbolic
+from qcompiler.ir.dims import Dim
+from qcompiler.ir.graph import Graph, Node, Tensor
+
+_SHAPE_DATA = 64  # constants up to this size may be shapes, axes or pads
+Shape = tuple[Dim, ...] | None
+
+
+def infer(node: Node) -> None:
+    """Set the types, shapes and known elements of the node's outputs, or else its `fault`."""
+    node.fault = ""
+    try:
+        if node.bodies:
+            _infer_control_flow(node)
+        elif node.op in ops.OWN:
+            x = node.inputs[0]
+            node.output.dtype = x.dtype
+            node.output.shape = (*x.dims[:-1], node.inputs[1].dims[0]) if node.op == "Linear" else x.shape
+        elif (schema := schemas.schema(node.op)) and not node.attrs.get("_channels_last"):
+            _infer_standard(node, schema)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, IndexError) as error:
+        node.fault = first_line(error)
+
+
+def refresh(node: Node) -> None:
+    """Infer again if anything is left to learn."""
+    if node.bodies or any(not t.is_static or (t.dtype.kind in "ib" and t.rank < 2) for t in node.outputs):
+        infer(node)
+
+
+def _infer_standard(node: Node, schema: onnx.defs.OpSchema) -> None:
+    proto, inputs = protos.standalone(node)
+    types = {name: protos.type_proto(tensor.dtype, tensor.shape) for name, tensor in inputs.items()}
+    data = {
+        name: onnx.numpy_helper.from_array(tensor.value, name)
+        for name, tensor in inputs.items()
+        if tensor.value is not None and tensor.value.size <= _SHAPE_DATA and tensor.quant is None
+    }
+    inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
+    for name, tensor in zip(proto.output, node.outputs):
+        kind = inferred.get(name)
+        if kind is None or not kind.WhichOneof("value"):
+            continue
+        if not kind.HasField("tensor_type"):
+            raise ValueError("sequences, maps and optionals are not supported, only tensors")
+        if kind.tensor_type.elem_type:
+            tensor.dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type)
+        _set_shape(tensor, protos.declared_shape(kind))
+    if not node.output.is_static:
+        _set_shape(node.output, symbolic.output_shape(node))
+    node.output.known = symbolic.evaluate(node)
+
+
+def _set_shape(tensor: Tensor, shape: Sequence[Dim | None] | None) -> None:
+    """Take what is new in `shape`, and keep the sizes that were known."""
+    if shape is None:
+        return
+    old = tensor.shape if tensor.shape is not None and len(tensor.shape) == len(shape) else (None,) * len(shape)
+    tensor.shape = tuple(
+        before if isinstance(before, int) else dims.opaque(tensor.name, axis) if dim is None else dim
+        for axis, (before, dim) in enumerate(zip(old, shape))
+    )
+
+
+def _common(tensor: Tensor, first: Shape, second: Shape) -> Shape:
+    if first is None or second is None or len(first) != len(second):
+        return None
+    return tuple(a if a == b else dims.opaque(tensor.name, axis) for axis, (a, b) in enumerate(zip(first, second)))
+
+
+def _infer_body(node: Node, body: Graph) -> None:
+    for formal, actual in zip(body.captures, node.captured):
+        formal.dtype, formal.shape, formal.known = actual.dtype, actual.shape, actual.known
+    for inner in body.nodes:
+        for tensor in inner.outputs:
+            if schemas.schema(inner.op) and not inner.attrs.get("_channels_last"):
+                tensor.shape = None
+        infer(inner)
+
+
+def _infer_control_flow(node: Node) -> None:
+    if node.op == "If":
+        for body in node.bodies:
+            _infer_body(node, body)
+        for output, one, other in zip(node.outputs, *(body.outputs for body in node.bodies)):
+            output.dtype, output.shape = one.dtype, _common(output, one.shape, other.shape)
+    elif node.op in ("Loop", "Scan"):
+        _infer_loop(node, node.bodies[0])
+
+
+def _infer_loop(node: Node, body: Graph) -> None:
+    explicit = node.inputs[: len(node.inputs) - len(body.captures)]
+    steps: Dim = dims.opaque(node.name, "steps")
+    if node.op == "Loop":
+        initial, formals, results = explicit[2:], body.inputs[2:], body.outputs[1:]
+        for formal, dtype in zip(body.inputs, (np.int64, np.bool_)):
+            formal.dtype, formal.shape = np.dtype(dtype), formal.shape if formal.shape == (1,) else ()
+    else:
+        count = node.attrs["num_scan_inputs"]
+        initial, formals, results = explicit[:-count], body.inputs[:-count], body.outputs
+        axes = node.attr("scan_input_axes") or [0] * count
+        for formal, scanned, axis in zip(body.inputs[-count:], explicit[-count:], axes):
+            formal.dtype, formal.shape = scanned.dtype, None
+            if scanned.shape is not None:
+                steps = scanned.shape[axis]
+                formal.shape = tuple(dim for i, dim in enumerate(scanned.shape) if i != axis % scanned.rank)
+    for formal, actual in zip(formals, initial):
+        formal.dtype, formal.shape = actual.dtype, actual.shape
+    while True:  # a carried size that the body changes becomes dynamic, which may change others
+        _infer_body(node, body)
+        widened = [_common(f, f.shape, f.shape if r.shape is None else r.shape) for f, r in zip(formals, results)]
+        if widened == [formal.shape for formal in formals]:
+            break
+        for formal, shape in zip(formals, widened):
+            formal.shape = shape
+    for output, formal in zip(node.outputs, formals):
+        output.dtype, output.shape = formal.dtype, formal.shape
+    stacked = list(zip(node.outputs, results))[len(formals) :]
+    for (output, result), axis in zip(stacked, node.attr("scan_output_axes") or [0] * len(stacked)):
+        output.dtype, output.shape = result.dtype, None
+        if result.shape is not None:
+            at = axis % (result.rank + 1)
+            output.shape = (*result.shape[:at], steps, *result.shape[at:])

@@ -1,0 +1,111 @@
+"""Facts about ops that hold on every target.
+
+Beside ONNX's ops the IR has three of its own, which `exporter` writes as standard ones:
+
+- `Linear(x, weights[out, in], bias?)`, a matrix product with constant weights;
+- `Rsqrt(x)`;
+- `Convert(x)`, which changes how a value is stored: quantize, dequantize or requantize.
+"""
+
+from qcompiler.ir.graph import Node, Tensor
+
+
+def _ops(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+OWN = _ops("Linear Rsqrt Convert")
+UNARY = _ops(
+    "Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip Convert Cos Cosh Elu Erf Exp Floor Gelu "
+    "HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu Round Rsqrt Selu Shrink "
+    "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"
+)
+COMPARISONS = _ops("Equal Greater GreaterOrEqual Less LessOrEqual")
+BROADCASTING = COMPARISONS | _ops(
+    "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor"
+)
+REDUCTIONS = _ops(
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare"
+)
+CLAMPS = _ops("Clip Relu")
+RESHAPES = _ops("Flatten Identity Reshape Squeeze Unsqueeze")
+# Each element of the one data input appears in the output, and nothing else does.
+REARRANGEMENTS = RESHAPES | _ops("DepthToSpace Expand SpaceToDepth Tile Transpose")
+# Elements are moved, dropped or repeated, and never computed on.
+MOVEMENTS = REARRANGEMENTS | _ops("Concat Gather GatherElements GatherND Pad Slice Split")
+# The least noise changes which rows come out.
+SELECTIONS = _ops("ArgMax ArgMin Hardmax NonMaxSuppression TopK")
+RANDOM = _ops("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+
+# The axis of the weights (input 1) that runs over output channels. Input 2 is the bias.
+OUTPUT_CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1, "Linear": 0}
+# Float inputs that are settings rather than data, and so are never quantized.
+_SETTINGS = {"Clip": (1, 2), "Resize": (1, 2), "Pow": (1,)}
+
+
+def has_weights(node: Node) -> bool:
+    """A convolution or Linear whose weights and bias are float constants."""
+    return node.op in OUTPUT_CHANNEL_AXIS and all(t.value is not None and t.is_float for t in node.inputs[1:] if t.name)
+
+
+def is_heavy(node: Node) -> bool:
+    """A convolution or a matrix product: where the time goes."""
+    return node.op in OUTPUT_CHANNEL_AXIS or node.op == "MatMul"
+
+
+def is_depthwise(node: Node) -> bool:
+    return node.op == "Conv" and node.inputs[1].dims[1] == 1 and node.attr("group") > 1
+
+
+def channel_axis(node: Node) -> int:
+    """Where the channels of a weighted node's input and output are, before layout."""
+    return node.output.rank - 1 if node.op == "Linear" else 1
+
+
+def data_positions(node: Node) -> list[int]:
+    """The inputs that are held as integers when the node is, weights and bias aside."""
+    skipped = (1, 2) if node.op in OUTPUT_CHANNEL_AXIS else _SETTINGS.get(node.op, ())
+    return [i for i, tensor in enumerate(node.inputs) if tensor.name and tensor.is_float and i not in skipped]
+
+
+def data_inputs(node: Node) -> list[Tensor]:
+    return [node.inputs[position] for position in data_positions(node)]
+
+
+def data_tensors(node: Node) -> list[Tensor]:
+    return [*data_inputs(node), *(tensor for tensor in node.outputs if tensor.is_float)]
+
+
+def clamp_bounds(node: Node) -> tuple[float, float] | None:
+    """The interval of a Relu, or of a Clip with constant bounds."""
+    if node.op != "Clip":
+        return (0.0, float("inf")) if node.op == "Relu" else None
+    low, high = node.input(1), node.input(2)
+    bounds = -float("inf") if low is None else low.scalar, float("inf") if high is None else high.scalar
+    return None if bounds[0] is None or bounds[1] is None else (bounds[0], bounds[1])
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The sorted, non-negative axes of a reduction whose axes are constant."""
+    axes, rank = node.input(1), node.inputs[0].rank
+    if axes is not None and axes.array.size:
+        return sorted({axis % rank for axis in axes.ints})
+    return [] if node.attr("noop_with_empty_axes") else list(range(rank))
+
+
+def slice_ranges(node: Node) -> dict[int, slice]:
+    """A constant Slice, as a Python slice for each axis that it names."""
+    x, starts, ends = node.inputs[0], node.inputs[1].ints, node.inputs[2].ints
+    axes, steps = node.input(3), node.input(4)
+    rows = zip(axes.ints if axes else range(len(starts)), starts, ends, steps.ints if steps else [1] * len(starts))
+    ranges = {}
+    for axis, start, end, step in rows:
+        size = x.dims[axis]
+        # Walking backward, ONNX clamps a start before the first element to it; Python would give nothing.
+        ranges[axis % x.rank] = slice(max(start, -size) if isinstance(size, int) else start, end, step)
+    return ranges
+
+
+def holds_reals(node: Node) -> bool:
+    """Whether it has float data at all. Shape and Size read a tensor however it is stored."""
+    return node.op not in ("Shape", "Size") and bool(data_tensors(node))

@@ -1,0 +1,52 @@
+"""ONNX Runtime sessions that read weights from arrays rather than from the proto."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+from qcompiler.ir.quant import Array
+
+RUNTIME_ERRORS: tuple[type[Exception], ...] = (
+    RuntimeError,
+    ValueError,
+    *(kind for kind in vars(runtime).values() if isinstance(kind, type) and issubclass(kind, Exception)),
+)
+_FATAL_ONLY = 4
+
+
+def is_large(array: Array) -> bool:
+    """Whether a constant is kept outside the proto. Small ones stay in, since shape inference reads them."""
+    return array.nbytes > 1024 and array.dtype.kind in "fiub" and array.dtype.isbuiltin == 1
+
+
+def placeholder(name: str, array: Array) -> onnx.TensorProto:
+    """An initializer whose data is supplied to `open_session`."""
+    tensor = onnx.TensorProto(name=name, dims=array.shape, data_type=onnx.helper.np_dtype_to_tensor_dtype(array.dtype))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="memory")
+    return tensor
+
+
+def open_session(
+    model: onnx.ModelProto, arrays: Mapping[str, Array] | None = None, *, threads: int = 0, optimize: bool = True
+) -> Any:
+    """A CPU session that computes Q/DQ pairs as written. With `threads` 0 it uses every core."""
+    options = ort.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # a pattern is one more block beside the first run's
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # numpy needs the cores between runs
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    weights = {
+        name: ort.OrtValue.ortvalue_from_numpy(np.require(array, requirements=("C", "A")))
+        for name, array in (arrays or {}).items()
+    }
+    if weights:
+        options.add_external_initializers(list(weights), list(weights.values()))
+    return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False)

@@ -1,0 +1,65 @@
+"""The sliding window of a convolution or pool."""
+
+from dataclasses import dataclass
+
+from qcompiler.ir.dims import Dim
+from qcompiler.ir.graph import Node
+
+
+@dataclass(frozen=True)
+class Window:
+    sizes: tuple[Dim, ...]  # of the input's spatial axes
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    pads: tuple[int, ...]  # all beginnings, then all ends; zeros while `auto_pad` is unresolved
+    auto_pad: str
+
+    @staticmethod
+    def of(node: Node) -> "Window":
+        dims = node.inputs[0].dims
+        sizes = dims[1:-1] if node.attrs.get("_channels_last") else dims[2:]
+        ones = (1,) * len(sizes)
+        return Window(
+            sizes,
+            tuple(node.attr("kernel_shape") or node.inputs[1].static_shape[2:]),
+            tuple(node.attr("strides") or ones),
+            tuple(node.attr("dilations") or ones),
+            tuple(node.attr("pads") or (0,) * 2 * len(sizes)),
+            node.attr("auto_pad") or "NOTSET",
+        )
+
+    @property
+    def rank(self) -> int:
+        return len(self.kernel)
+
+    @property
+    def spans(self) -> tuple[int, ...]:
+        """The kernel's extent, dilation included."""
+        return tuple((size - 1) * dilation + 1 for size, dilation in zip(self.kernel, self.dilations))
+
+    def same_pads(self, upper: bool = True) -> tuple[int, ...] | None:
+        """The pads that SAME stands for, or None where they depend on a dynamic size."""
+        totals = []
+        for size, span, stride in zip(self.sizes, self.spans, self.strides):
+            if isinstance(size, str) and stride > 1:
+                return None
+            totals.append(max(span - ((size % stride if isinstance(size, int) else 0) or stride), 0))
+        small, large = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        return (*small, *large) if upper else (*large, *small)
+
+    def padding(self) -> str | None:
+        """VALID or SAME if the pads amount to one of them."""
+        if self.auto_pad.startswith("SAME"):
+            return "SAME" if self.auto_pad == "SAME_UPPER" else None
+        if not any(self.pads):
+            return "VALID"
+        same = self.same_pads()
+        if same is None or same[: self.rank] != self.pads[: self.rank]:
+            return None
+        # An end pad that no window reaches makes no difference.
+        for axis, (size, span, stride) in enumerate(zip(self.sizes, self.spans, self.strides)):
+            room = (size if isinstance(size, int) else 0) + self.pads[axis] - span
+            if (room + self.pads[self.rank + axis]) // stride != (room + same[self.rank + axis]) // stride:
+                return None
+        return "SAME"
