@@ -1,0 +1,112 @@
+"""Passes as named values, and the loop that runs them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from qcompiler._errors import CompileError, InternalError, Unsupported, UsageError, first_line, nearest
+from qcompiler._options import Options
+from qcompiler._progress import Progress
+from qcompiler._target import OpRule, Target
+from qcompiler.ir import Graph, Node
+
+if TYPE_CHECKING:
+    from qcompiler._selectors import Selection
+    from qcompiler.calibration.dataset import Dataset
+    from qcompiler.verify.judge import Judge
+
+
+class Stage(IntEnum):
+    """In the order that they run. Up to GUARD the graph computes the source's float function."""
+
+    CANONICALIZE = 1
+    LEGALIZE = 2
+    PLAN = 3
+    CALIBRATE = 4
+    CONDITION = 5
+    GUARD = 6
+    SCALES = 7
+    WEIGHTS = 8
+    LAYOUT = 9
+    CHECK = 10
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`level` is the lowest -O that runs it. A pass of level 0 is needed for a legal file."""
+
+    name: str
+    summary: str
+    stage: Stage
+    level: int
+    run: Callable[[Graph, Context], None]
+
+
+def graph_pass(name: str, stage: Stage, level: int = 0) -> Callable[[Callable[[Graph, Context], None]], Pass]:
+    """Make a pass of a function. The first line of its docstring is its summary."""
+    return lambda run: Pass(name, (run.__doc__ or "").strip().partition("\n")[0], stage, level, run)
+
+
+@dataclass
+class Context:
+    """What a pass may know beside the graph."""
+
+    options: Options
+    target: Target
+    data: Dataset
+    judge: Judge
+    selections: Sequence[Selection] = ()
+    progress: Progress = field(default_factory=Progress)
+    pending: list[Pass] = field(default_factory=list)  # the passes still to run; a search may change them
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    cache: dict[Any, Any] = field(default_factory=dict)  # shared by trial runs, for results that they have in common
+
+    def rule(self, node: Node) -> OpRule:
+        return self.target.rules[node.op]
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def trial(self, graph: Graph, passes: Iterable[Pass] | None = None, **changes: Any) -> tuple[Graph, Context]:
+        """Run passes, by default all that are pending, on a copy of the graph. Its messages stay apart."""
+        pending = list(self.pending if passes is None else passes)
+        copy, context = graph.copy(), replace(self, pending=pending, warnings=[], notes=[], **changes)
+        run_passes(copy, context)
+        return copy, context
+
+
+def choose_passes(target: Target, options: Options) -> list[Pass]:
+    """The target's passes for these options, in the target's order."""
+    by_name = {step.name: step for step in target.passes}
+    for name in (*options.passes, *options.disable_pass):
+        if name not in by_name:
+            raise UsageError(f"{target.name} has no pass '{name}'. {nearest(name, by_name)} See `qcompile passes`.")
+    return [
+        step
+        for step in target.passes
+        if (step.level == 0 or (step.name in options.passes if options.passes else step.level <= options.opt_level))
+        and step.name not in options.disable_pass
+    ]
+
+
+def run_passes(graph: Graph, context: Context, after: Callable[[Pass, float], None] | None = None) -> None:
+    """Run the context's pending passes. `after` gets each one and its seconds."""
+    while context.pending:
+        step, start = context.pending.pop(0), time.perf_counter()
+        try:
+            with context.progress.step(step.name):
+                step.run(graph, context)
+        except (CompileError, OSError, MemoryError):
+            raise
+        except Unsupported as error:
+            raise CompileError(str(error)) from error
+        except Exception as error:
+            raise InternalError(f"the pass {step.name} failed: {type(error).__name__}: {first_line(error)}") from error
+        if after:
+            after(step, time.perf_counter() - start)

@@ -1,0 +1,31 @@
+"""Finding targets. Built-in backends arrive through the same entry points as anyone's."""
+
+from importlib.metadata import EntryPoint, entry_points
+
+from qcompiler._errors import CompileError, UsageError, first_line, nearest
+from qcompiler._target import Target
+
+GROUP = "qcompiler.backends"
+
+
+def target_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def load_target(name: str) -> Target:
+    """Import only this target's plugin, so that a broken one affects no other."""
+    found = entry_points(group=GROUP, name=name)
+    if not found:
+        raise UsageError(f"unknown target '{name}'. {nearest(name, target_names())}")
+    return _load(next(iter(found)))
+
+
+def _load(entry: EntryPoint) -> Target:
+    try:
+        target = entry.load()
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise CompileError(f"the plugin for '{entry.name}' ({entry.value}) failed to load: {cause}") from error
+    if not isinstance(target, Target):
+        raise CompileError(f"the plugin for '{entry.name}' ({entry.value}) is not a qcompiler.backend.Target")
+    return target

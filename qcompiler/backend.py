@@ -1,0 +1,47 @@
+"""The API for backends. The built-in ones import nothing else from qcompiler."""
+
+from qcompiler._errors import CompileError, Unsupported, UsageError
+from qcompiler._options import Options
+from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
+from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
+from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, rewrite
+from qcompiler.ir.exporter import export
+from qcompiler.ir.portability import expressible
+from qcompiler.ir.serialization import onnx_files
+from qcompiler.ir.windows import Window
+from qcompiler.passes.pipeline import standard_passes
+
+__all__ = [
+    "Array",
+    "Artifact",
+    "Builder",
+    "Chunk",
+    "CompileError",
+    "Context",
+    "Costs",
+    "Graph",
+    "Node",
+    "OpRule",
+    "Options",
+    "Pass",
+    "Precision",
+    "Quant",
+    "Ratio",
+    "Replacement",
+    "Runner",
+    "Scale",
+    "Scheme",
+    "Stage",
+    "Target",
+    "Tensor",
+    "Unsupported",
+    "UsageError",
+    "Window",
+    "export",
+    "expressible",
+    "graph_pass",
+    "onnx_files",
+    "ops",
+    "rewrite",
+    "standard_passes",
+]

@@ -1,0 +1,1 @@
+"""Private: reading samples, and observing a graph on them."""

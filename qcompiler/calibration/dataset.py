@@ -1,0 +1,154 @@
+"""Finding samples in whatever form they come, and holding some out."""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qcompiler._errors import UsageError
+from qcompiler._options import Options
+from qcompiler.calibration import arrays, images, synthetic
+from qcompiler.calibration.arrays import Loader
+from qcompiler.calibration.ports import Feeds, Port, conform, match_keys
+
+DEFAULT_MOST = 1000
+_MOST_HELD_OUT = 8
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Inputs of the source model, each read when it is asked for."""
+
+    loaders: tuple[Loader, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.loaders)
+
+    def __iter__(self) -> Iterator[Feeds]:
+        return (load() for load in self.loaders)
+
+    def split(self, count: int) -> tuple["Samples", "Samples"]:
+        """At most `count` samples, evenly spread since folders are often sorted by class, and the rest."""
+        count = min(count, len(self))
+        chosen = {(2 * i + 1) * len(self) // (2 * count) for i in range(count)}
+        picked, rest = ([f for i, f in enumerate(self.loaders) if (i in chosen) == side] for side in (True, False))
+        return Samples(tuple(picked)), Samples(tuple(rest))
+
+    def spread(self, count: int) -> "Samples":
+        return self.split(count)[0]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`fit` is for the passes. `verdict` scores the finished file, and no pass sees it unless `seen` says so."""
+
+    fit: Samples
+    verdict: Samples
+    assumption: str = ""  # the ranges that synthetic `fit` samples were drawn from
+    real_verdict: bool = True
+    seen: bool = False
+    search: Samples = field(default_factory=Samples)  # held out of `fit`, to choose between candidates
+    adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
+
+    @property
+    def synthetic(self) -> bool:
+        return bool(self.assumption)
+
+    def feeds(self, samples: Samples) -> Iterator[Feeds]:
+        return map(self.adapt, samples)
+
+    def example(self) -> Feeds:
+        """A sample with no empty input, if one of the first few is."""
+        first = list(itertools.islice(self.feeds(self.fit), 4))
+        return next((feeds for feeds in first if all(value.size for value in feeds.values())), first[0])
+
+
+def load_dataset(ports: Sequence[Port], options: Options, scratch: Path, calibrates: bool) -> Dataset:
+    scored = None if options.eval is None else read_samples(options.eval, ports, options, scratch, None)
+    if options.calib is None:
+        ranges = synthetic.assumed_ranges(ports, options)
+        count = options.calib_samples or 16
+        drawn = Samples(tuple(partial(synthetic.draw, ports, ranges, seed) for seed in range(count + 2)))
+        assumption = ", ".join(f"'{n}' in {low.min():.4g}..{high.max():.4g}" for n, (low, high) in ranges.items())
+        verdict, fit = drawn.split(2)
+        return Dataset(fit, scored or verdict, assumption or "no inputs", real_verdict=scored is not None)
+    if options.input_range:
+        raise UsageError("--input-range is for a run with no data, so it cannot go with --calib")
+    samples = read_samples(options.calib, ports, options, scratch, options.calib_samples or DEFAULT_MOST)
+    dataset = Dataset(samples, scored or samples.spread(2 * _MOST_HELD_OUT))
+    if scored or not calibrates:
+        return dataset
+    if len(samples) < 4:
+        return replace(dataset, seen=True)
+    verdict, fit = samples.split(min(max(len(samples) // 8, 1), _MOST_HELD_OUT))
+    return Dataset(fit, verdict)
+
+
+def read_samples(data: Any, ports: Sequence[Port], options: Options, scratch: Path, most: int | None) -> Samples:
+    if isinstance(data, Path):
+        loaders = _from_path(data, ports, options)
+    elif isinstance(data, Mapping):
+        keys = match_keys(list(data), ports, "the data")
+        loaders = arrays.stacked({name: np.asarray(data[key]) for name, key in keys.items()}, ports, "the data")
+    elif hasattr(data, "shape") and len(ports) == 1:
+        loaders = arrays.stacked({ports[0].name: data}, ports, "the data")
+    elif isinstance(data, Sequence):
+        loaders = [partial(conform, sample, ports, f"sample {index}") for index, sample in enumerate(data)]
+    else:
+        loaders = _spool(itertools.islice(data, most), ports, Path(tempfile.mkdtemp(dir=scratch)))
+    if not loaders:
+        raise UsageError(f"{data if isinstance(data, Path) else 'the data'} holds no samples")
+    samples = Samples(tuple(loaders)).spread(most or len(loaders))
+    samples.loaders[0]()  # so that most mistakes show before any work is done
+    return samples
+
+
+def _spool(items: Iterable[Any], ports: Sequence[Port], folder: Path) -> list[Loader]:
+    """An iterable may run only once, and is read several times."""
+    loaders: list[Loader] = []
+    for index, sample in enumerate(items):
+        file = folder / f"{index}.npz"
+        np.savez(file, *conform(sample, ports, f"sample {index}").values())
+        loaders.append(partial(_unspool, file, ports))
+    return loaders
+
+
+def _unspool(file: Path, ports: Sequence[Port]) -> Feeds:
+    with np.load(file) as archive:
+        return {port.name: archive[f"arr_{i}"] for i, port in enumerate(ports)}
+
+
+def _from_path(path: Path, ports: Sequence[Port], options: Options) -> list[Loader]:
+    if not path.exists():
+        raise UsageError(f"cannot read {path}: there is no such file or folder")
+    if path.is_file() and path.suffix.lower() in (".npz", ".npy"):
+        return arrays.stack_file(path, ports)
+    files = [path] if path.is_file() else _walk(path)
+    if sets := sorted({file.parent for file in files if file.name == "input_0.pb"}):
+        return [partial(arrays.test_data_set, folder, ports) for folder in sets]
+    stored = [file for file in files if file.suffix.lower() in (".npz", ".npy")]
+    photos = [file for file in files if file.suffix.lower() in images.SUFFIXES]
+    if len(photos) > len(stored):
+        port = images.check_ports(ports, path)
+        scaling = images.Normalization.of(port, options)
+        return [partial(images.read_image, file, port, scaling, options.resize) for file in photos]
+    if not stored:
+        raise UsageError(f"{path} holds no samples: expected images, .npz or .npy files, or test_data_set_* folders")
+    return [partial(arrays.sample_file, file, ports) for file in stored]
+
+
+def _walk(folder: Path) -> list[Path]:
+    """Ordered by name first, so that sorting photos into subfolders changes nothing."""
+    files = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
+        folders[:] = [name for name in visible if not real.is_relative_to(Path(parent, name).resolve())]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(files, key=lambda file: (file.stem, file))

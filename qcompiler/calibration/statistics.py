@@ -1,0 +1,65 @@
+"""Ranges and channel statistics, reduced inside ONNX Runtime as samples stream through it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qcompiler._errors import UsageError, first_line
+from qcompiler.calibration.ports import Feeds
+from qcompiler.ir import Array, Builder, Graph, Tensor
+from qcompiler.ir.annotations import Channels
+from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.rewriting import insert
+from qcompiler.ir.sessions import RUNTIME_ERRORS
+
+Tap = tuple[Tensor, int | None]  # a tensor, and its channel axis if channels are told apart
+
+
+def stream(session: Any, graph: Graph, samples: Iterable[Feeds]) -> Iterator[list[Array]]:
+    for index, feeds in enumerate(samples):
+        try:
+            yield session.run(None, stored(graph, feeds))
+        except RUNTIME_ERRORS as error:
+            raise UsageError(
+                f"the model does not run on calibration sample {index}: {first_line(error)}\n"
+                "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
+            ) from None
+
+
+@dataclass
+class _Running:
+    low: Array
+    high: Array
+    total: Array
+    count: int = 1
+
+
+def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
+    """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
+    probe = graph.copy()
+    twins, b, outputs = dict(zip(graph.values(), probe.values())), Builder(probe), []
+    after: dict[Any, Any] = {}
+    for tensor, axis in taps:
+        x = twins[tensor]
+        axes = None if axis is None else np.array([other for other in range(x.rank) if other != axis], np.int64)
+        for op in ("ReduceMin", "ReduceMax", "ReduceMean"):
+            outputs.append(
+                b.Identity(x) if axes is not None and not axes.size else b.op(op, [x, axes], {"keepdims": 0})[0]
+            )
+        after.setdefault(x.producer or probe.nodes[0], []).extend(b.nodes)
+        b.nodes = []
+    insert(probe, {}, after)
+    running: dict[Tap, _Running] = {}
+    for results in stream(export(probe, outputs).session(), graph, samples):
+        for tap, low, high, mean in zip(taps, results[::3], results[1::3], results[2::3]):
+            if not low.size or (low > high).any():  # an empty tensor reduces to +inf, -inf
+                continue
+            if (seen := running.get(tap)) is None:
+                running[tap] = _Running(low, high, mean.astype(np.float64))
+                continue
+            seen.low, seen.high, seen.count = np.minimum(seen.low, low), np.maximum(seen.high, high), seen.count + 1
+            with np.errstate(invalid="ignore"):
+                seen.total = seen.total + mean
+    return {tap: Channels(seen.low, seen.high, seen.total / seen.count) for tap, seen in running.items()}

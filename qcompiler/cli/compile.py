@@ -1,0 +1,47 @@
+"""qcompile MODEL"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from qcompiler._api import gather_options
+from qcompiler._errors import UsageError, nearest
+from qcompiler._version import VERSION
+from qcompiler.cli.main import COMMANDS
+from qcompiler.cli.parsing import Parser
+from qcompiler.cli.terminal import say
+
+
+def make_parser() -> Parser:
+    commands = "\n".join(f"  qcompile {name:9} {purpose}" for name, purpose in COMMANDS.items())
+    description = "Quantize and compile a model, and verify the file on its runtime."
+    parser = Parser("", description, f"other commands:\n{commands}", "qcompile MODEL [options]")
+    parser.add_argument("model", metavar="MODEL", type=Path, help="an .onnx or .pt2 file")
+    parser.add_argument("--config", metavar="FILE.toml", help="these options, with underscores; flags win")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    parser.add_argument("--version", action="version", version=f"qcompile {VERSION}")
+    parser.add_options()
+    return parser
+
+
+def run(words: list[str]) -> int:
+    given = vars(make_parser().parse(words))
+    model, quiet, verbose = given.pop("model"), given.pop("quiet"), given.pop("verbose")
+    options = gather_options(given)
+    if not model.suffix and not model.exists():
+        raise UsageError(f"'{model}' is neither a model file nor a command. {nearest(str(model), COMMANDS)}")
+
+    from qcompiler._driver import compile_model
+    from qcompiler._registry import load_target
+    from qcompiler.cli.progress import terminal_progress
+    from qcompiler.cli.summary import summary, timings
+
+    output = options.output or Path(model.stem + load_target(options.target).suffix)
+    with terminal_progress(quiet, verbose) as progress:
+        result = compile_model(model, replace(options, output=output), progress)
+    if not quiet:
+        say(summary(result._compilation, output, verbose))
+    if options.time_passes:
+        say(timings(result._compilation))
+    for warning in result.warnings:
+        say(f"warning: {warning}", error=True)
+    return 0

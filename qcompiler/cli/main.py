@@ -1,0 +1,42 @@
+"""The entry point. It imports only what the chosen command needs, so that --help answers at once."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Sequence
+
+from qcompiler._errors import CompileError, InternalError, first_line
+from qcompiler.cli.terminal import say
+
+# Each is a module of this package with `run(arguments) -> exit status`.
+COMMANDS = {
+    "targets": "list the targets, plugins included",
+    "passes": "list the passes and the levels that run them",
+}
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    command = words.pop(0) if words and words[0] in COMMANDS else "compile"
+    try:
+        return int(importlib.import_module(f"qcompiler.cli.{command}").run(words))
+    except KeyboardInterrupt:
+        say("qcompile: interrupted", error=True)
+        return _INTERRUPTED
+    except Exception as error:
+        if "-v" in words or "--verbose" in words:
+            say(traceback.format_exc(), error=True)
+        failure = _as_failure(error)
+        say(f"qcompile: error: {failure}", error=True)
+        return failure.exit_status
+
+
+def _as_failure(error: Exception) -> CompileError:
+    if isinstance(error, CompileError):
+        return error
+    if isinstance(error, MemoryError):
+        return CompileError("out of memory")
+    if isinstance(error, OSError):
+        return CompileError(first_line(error))
+    return InternalError(f"{type(error).__name__}: {first_line(error)}")

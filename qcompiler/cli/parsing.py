@@ -1,0 +1,53 @@
+"""Argument parsing that fails as the rest of the compiler does."""
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+from qcompiler._errors import UsageError, nearest
+from qcompiler._options import SPECS
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str, epilog: str | None = None, usage: str | None = None) -> None:
+        super().__init__(
+            f"qcompile {command}".strip(),
+            usage,
+            description,
+            epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # an abbreviation would break when a flag is added
+        )
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1,1 is a value
+        self.add_argument("-v", "--verbose", action="store_true", help="say more, and show tracebacks")
+
+    def add_options(self, names: Iterable[str] = SPECS) -> None:
+        """Flags from the options table. Those not given stay None."""
+        specs = {name: SPECS[name] for name in names}
+        groups = {title: self.add_argument_group(title) for title in dict.fromkeys(s.group for s in specs.values())}
+        for name, spec in specs.items():
+            add = groups[spec.group].add_argument
+            if spec.metavar:
+                add(
+                    *spec.flags,
+                    dest=name,
+                    metavar=spec.metavar,
+                    action="append" if spec.repeats else "store",
+                    help=spec.help,
+                )
+            else:
+                add(*spec.flags, dest=name, action="store_true", default=None, help=spec.help)
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        parsed, extra = self.parse_known_args(words)
+        for word in extra:
+            if word.startswith("-"):
+                flag = word.partition("=")[0]
+                raise UsageError(f"unknown flag {flag}. {nearest(flag, self._option_string_actions)}")
+        if extra:
+            raise UsageError(f"unexpected argument '{extra[0]}'. Quote globs, and values with spaces.")
+        return parsed
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")

@@ -1,0 +1,17 @@
+"""qcompile targets"""
+
+from qcompiler._errors import CompileError
+from qcompiler._registry import load_target, target_names
+from qcompiler.cli.main import COMMANDS
+from qcompiler.cli.parsing import Parser
+from qcompiler.cli.terminal import say
+
+
+def run(words: list[str]) -> int:
+    Parser("targets", COMMANDS["targets"]).parse(words)
+    for name in target_names():
+        try:
+            say(f"{name:19} {load_target(name).summary}")
+        except CompileError as error:
+            say(f"warning: {error}", error=True)
+    return 0

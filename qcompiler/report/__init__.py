@@ -1,0 +1,1 @@
+"""Private: the JSON and HTML reports."""
