@@ -1,0 +1,1 @@
+"""Private: the passes, one a file, in folders named after the stages."""

@@ -1,0 +1,1 @@
+"""Private: passes that observe the graph on samples."""

@@ -1,0 +1,72 @@
+"""The calibration run."""
+
+import math
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.calibration.statistics import Tap, observe
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.ir.annotations import Range
+
+_SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
+_SYNTHETIC_HEADROOM = 2.0  # photos drive a network harder than anything drawn
+
+
+@graph_pass("calibrate", Stage.CALIBRATE)
+def calibrate(graph: Graph, context: Context) -> None:
+    """Stream the samples through the graph, and record ranges and the channels that weights read."""
+    ports = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
+    tensors = [*ports, *(t for node in graph.nodes if node.precision.static for t in ops.data_tensors(node))]
+    wanted = {t: _stand_in(t) for t in tensors if t.is_activation and t.pinned is None}
+    corrected = context.target.scheme.precision.static and (wanted or not context.data.synthetic)
+    weighted = [node for node in graph.nodes if corrected and _rounds_weights(node)]
+    taps: dict[Tensor, list[int | None]] = {}
+    for node in weighted:
+        taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
+    for tensor in wanted.values():
+        taps.setdefault(tensor, [None])
+    if not taps:
+        return
+    data = context.data
+    if data.synthetic:
+        context.warn(
+            f"calibrated on synthetic inputs ({data.assumption}), so this file is only good for a smoke test. "
+            "The remedy is --calib with real samples."
+        )
+    samples = data.fit if wanted else data.fit.spread(_SAMPLES_WITHOUT_RANGES)
+    listed: list[Tap] = list(dict.fromkeys((tensor, axis) for tensor, axes in taps.items() for axis in axes))
+    seen = observe(graph, listed, context.progress.track("calibrate", data.feeds(samples), len(samples)))
+    for node in weighted:
+        channels = seen.get((node.inputs[0], ops.channel_axis(node)))
+        node.channels = channels if channels and np.isfinite(channels.mean).all() else None
+    for tensor, source in wanted.items():
+        if stats := seen.get((source, taps[source][0])):
+            finite = np.isfinite(stats.mean).all()
+            found = Range(float(stats.low.min()), float(stats.high.max())) if finite else Range(-math.inf, math.inf)
+            tensor.observed = _with_headroom(source, found) if data.synthetic else found
+
+
+def _rounds_weights(node: Node) -> bool:
+    return ops.has_weights(node) and node.precision is not Precision.FLOAT and node.inputs[1].pinned is None
+
+
+def _stand_in(tensor: Tensor) -> Tensor:
+    """The tensor whose range is also this one's: after a clamp that alone reads it, or before a rearrangement."""
+    while (reader := tensor.sole_consumer) and reader.op in ops.CLAMPS and reader.inputs[0] is tensor:
+        if ops.clamp_bounds(reader) is None:
+            break
+        tensor = reader.output
+    while (node := tensor.producer) and (node.op in ops.REARRANGEMENTS or node.attrs.get("_saturating")):
+        if node.inputs[0].value is not None:
+            break
+        tensor = node.inputs[0]
+    return tensor
+
+
+def _with_headroom(tensor: Tensor, found: Range) -> Range:
+    if tensor.producer is None or tensor.made_by("Sigmoid", "Tanh", "Softmax"):
+        return found
+    low, high = ops.clamp_bounds(tensor.inputs[0]) or (-math.inf, math.inf)
+    wide = min(found.low, found.low * _SYNTHETIC_HEADROOM), max(found.high, found.high * _SYNTHETIC_HEADROOM)
+    return Range(max(low, wide[0]), min(high, wide[1]))

@@ -1,0 +1,1 @@
+"""Private: passes that clean and simplify the float graph."""

@@ -1,0 +1,30 @@
+from collections.abc import Hashable
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+
+
+@graph_pass("common-subexpressions", Stage.CANONICALIZE, level=1)
+def merge_common_subexpressions(graph: Graph, context: Context) -> None:
+    """Compute once what several nodes compute alike."""
+    seen: dict[Hashable, Node] = {}
+
+    def merge(b: Builder, node: Node) -> Replacement:
+        if node.bodies or node.op in ops.RANDOM or any(isinstance(v, np.ndarray) for v in node.attrs.values()):
+            return None
+        key = (b.graph, node.op, len(node.outputs), repr(sorted(node.attrs.items())), *map(_identity, node.inputs))
+        first = seen.setdefault(key, node)
+        if first is node or first.removed or any(tensor.exported for tensor in node.outputs):
+            return None
+        first.origins = (*first.origins, *node.origins)
+        return list(first.outputs)
+
+    rewrite(graph, merge)
+
+
+def _identity(tensor: Tensor) -> Hashable:
+    if tensor.value is not None and tensor.value.size <= 64 and not tensor.pinned:
+        return tensor.dtype, tensor.shape, tensor.value.tobytes()
+    return tensor if tensor.name else None

@@ -1,0 +1,27 @@
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node
+from qcompiler.ir.rewriting import remove_unread
+
+
+@graph_pass("dead-code", Stage.CANONICALIZE)
+def eliminate_dead_code(graph: Graph, context: Context) -> None:
+    """Drop nodes that no output depends on. What a body captures counts as used while the body reads it."""
+    sweep(graph)
+
+
+def sweep(graph: Graph) -> None:
+    for node in graph.nodes:
+        for body in node.bodies:
+            sweep(body)
+        _drop_unread_captures(node)
+    remove_unread(graph.nodes)
+    graph.nodes = [node for node in graph.nodes if not node.removed]
+
+
+def _drop_unread_captures(node: Node) -> None:
+    first = len(node.inputs) - len(node.captured)
+    for position in reversed(range(len(node.captured))):
+        if not any(body.captures[position].outputs for body in node.bodies):
+            del node.inputs[first + position]
+            for body in node.bodies:
+                del body.captures[position]

@@ -1,0 +1,101 @@
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Array, Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+from qcompiler.ir.windows import Window
+from qcompiler.passes.canonicalize.affine import (
+    Affine,
+    as_rows,
+    bias_of,
+    from_rows,
+    response,
+    scaled_inputs,
+    scaled_outputs,
+)
+
+
+@graph_pass("fuse-affine", Stage.CANONICALIZE, level=1)
+def fuse_affine(graph: Graph, context: Context) -> None:
+    """Fold BatchNorm, biases and constant scales into the weights before them, or else into those after them."""
+    rewrite(graph, _into_producer)
+    rewrite(graph, _into_consumer, revisit=True)
+
+
+def _into_producer(b: Builder, node: Node) -> Replacement:
+    affine = Affine.of(node)
+    if affine is None or affine.x.pinned:
+        return None
+    if (affine.gain == 1).all() and not affine.shift.any():
+        return affine.x
+    producer = affine.x.producer
+    if producer is None or affine.x.sole_consumer is not node:
+        return None
+    if ops.has_weights(producer) and (vectors := affine.per_channel(ops.channel_axis(producer))):
+        gain, shift = vectors
+        return b.again(
+            producer, producer.inputs[0], scaled_outputs(b, producer, gain), bias_of(producer) * gain + shift
+        )
+    earlier = Affine.of(producer)
+    if earlier is None or _is_written_out(producer, node):
+        return None
+    gain, shift = earlier.gain * affine.gain, earlier.shift * affine.gain + affine.shift
+    small = max(values.size for each in (earlier, affine) for values in (each.gain, each.shift))
+    if max(gain.size, shift.size) > small or not (np.isfinite(gain).all() and np.isfinite(shift).all()):
+        return None
+    scaled = earlier.x if (gain == 1).all() else b.Mul(earlier.x, gain)
+    return b.Add(scaled, shift) if shift.any() else scaled
+
+
+def _is_written_out(first: Node, second: Node) -> bool:
+    """One scale and one shift, in either order, are as short as it gets."""
+    return {first.op in ("Mul", "Div"), second.op in ("Mul", "Div")} == {True, False}
+
+
+def _into_consumer(b: Builder, node: Node) -> Replacement:
+    if not ops.has_weights(node) or node.inputs[1].pinned or node.inputs[0].sole_consumer is not node:
+        return None
+    x, axis = node.inputs[0], ops.channel_axis(node)
+    if gather := x.made_by("Gather"):
+        return _reordered(b, node, gather)
+    affine = Affine.of(x.producer)
+    vectors = affine.per_channel(axis) if affine and not x.pinned else None
+    if affine is None or vectors is None or not _is_even(vectors[0], node):
+        return None
+    gain, shift = vectors
+    if not shift.any() or node.op == "Linear" or (node.op == "Conv" and Window.of(node).padding() == "VALID"):
+        if affine.x.producer and affine.x.producer.fragile:
+            return None
+        bias = bias_of(node) + response(node, node.inputs[1].array, shift)
+        return b.again(node, affine.x, scaled_inputs(b, node, gain), bias)
+    return _scale_past_shift(b, node, affine)
+
+
+def _is_even(gain: Array, node: Node) -> bool:
+    """Gains that differ much would make some weights, or some of the input's channels, too small for their grid."""
+    magnitude = np.abs(gain)
+    return bool(magnitude.min() > 0 and (ops.is_depthwise(node) or magnitude.max() < 4 * magnitude.min()))
+
+
+def _scale_past_shift(b: Builder, node: Node, shift: Affine) -> Replacement:
+    """Padding keeps a shift out of the bias, but the scale before it can still go: a * x + c is a * (x + c / a)."""
+    scale = Affine.of(shift.x.producer)
+    vectors = scale.per_channel(1) if scale and shift.x.sole_consumer and not shift.x.pinned else None
+    if (
+        scale is None
+        or vectors is None
+        or scale.shift.any()
+        or (shift.gain != 1).any()
+        or not _is_even(vectors[0], node)
+    ):
+        return None
+    return b.again(node, b.Add(scale.x, shift.shift / scale.gain), scaled_inputs(b, node, vectors[0]), *node.inputs[2:])
+
+
+def _reordered(b: Builder, node: Node, gather: Node) -> Tensor | None:
+    """A permutation of channels is one of the weights."""
+    x, indices = gather.inputs
+    if indices.value is None or indices.rank != 1 or gather.attr("axis") % x.rank != ops.channel_axis(node):
+        return None
+    if node.attr("group", 1) != 1 or sorted(indices.ints) != list(range(x.extent(gather.attr("axis")))):
+        return None
+    return b.again(node, x, from_rows(node, as_rows(node)[:, :, np.argsort(indices.value)]), *node.inputs[2:])

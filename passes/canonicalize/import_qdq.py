@@ -1,0 +1,86 @@
+"""Reading a quantized source: its scales become pins on a float graph."""
+
+import numpy as np
+
+from qcompiler._errors import Unsupported
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Builder, Graph, Node, Quant, Replacement, Tensor, ops, rewrite
+from qcompiler.ir.rewriting import redirect
+from qcompiler.passes.canonicalize.fold_constants import fold_node
+
+_ACTIVATION_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
+
+
+@graph_pass("import-qdq", Stage.CANONICALIZE)
+def import_qdq(graph: Graph, context: Context) -> None:
+    """Turn a source's Q/DQ pairs into pinned scales. Each pair leaves a Clip, since it may stand for a Relu."""
+    if not any(node.op == "DequantizeLinear" for node in graph.all_nodes()):
+        return
+
+    def read(b: Builder, node: Node) -> Replacement:
+        if node.op != "DequantizeLinear":
+            return fold_node(b, node)
+        codes, quant = node.inputs[0], _grid(node)
+        if codes.value is not None:
+            constant = b.const(quant.dequantize(codes.value))
+            constant.pinned = quant if quant.dtype.itemsize == 1 else None
+            return constant
+        if quant.axis is not None or quant.dtype not in _ACTIVATION_TYPES:
+            return None
+        real = _real_source(b, codes, quant)
+        graph.prequantized |= real is not None
+        return real
+
+    for tensor in graph.inputs:
+        _annotate_input(graph, tensor)
+    rewrite(graph, read, revisit=True)
+    for node in reversed(graph.nodes):  # what leads only to a pinned tensor can be made on its grid
+        x = node.inputs[0] if node.inputs else None
+        if x and node.op in ops.CLAMPS | ops.REARRANGEMENTS and x.sole_consumer is node and x.is_activation:
+            x.pinned = x.pinned or node.output.pinned
+
+
+def _grid(node: Node) -> Quant:
+    scale, zero = node.inputs[1].array, node.input(2)
+    codes = node.output if node.op == "QuantizeLinear" else node.inputs[0]
+    if node.attr("block_size") or codes.dtype.kind not in "iu" or codes.dtype.isbuiltin != 1:
+        raise Unsupported("blocks and sub-byte types are dequantized by arithmetic")
+    axis = None if scale.size == 1 else node.attr("axis") % codes.rank
+    return Quant.of(scale, zero.array if zero else 0, codes.dtype, axis)
+
+
+def _real_source(b: Builder, codes: Tensor, quant: Quant) -> Tensor | None:
+    """The float tensor behind these codes, through ops that only move them."""
+    node = codes.producer
+    if node is None:
+        return None
+    if node.op == "QuantizeLinear":
+        if not _grid(node).same(quant):
+            return None
+        real = b.Clip(node.inputs[0], *quant.bounds)
+    elif node.op in ops.MOVEMENTS - {"Concat", "Pad", "Split"} or (node.op == "MaxPool" and len(node.outputs) == 1):
+        inner = _real_source(b, node.inputs[0], quant)
+        if inner is None:
+            return None
+        real = b.again(node, inner, *(node.input(i) for i in range(1, len(node.inputs))))
+    else:
+        return None
+    real.pinned = quant
+    return real
+
+
+def _annotate_input(graph: Graph, codes: Tensor) -> None:
+    """An 8-bit input that is only dequantized is a real-valued input, stored as its codes."""
+    node = codes.sole_consumer
+    if node is None or node.op != "DequantizeLinear" or codes is not node.inputs[0] or codes.dtype.itemsize != 1:
+        return
+    try:
+        quant = _grid(node)
+    except Unsupported:
+        return
+    if quant.axis is None and not node.output.exported:
+        real = node.output
+        node.detach()
+        codes.pinned, codes.storage, codes.dtype = quant, codes.dtype, real.dtype
+        redirect(real, codes)
+        graph.prequantized = True

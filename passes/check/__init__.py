@@ -1,0 +1,1 @@
+"""Private: the last look at a graph before it is emitted."""

@@ -1,0 +1,75 @@
+"""No runtime reports every broken rule, and some give wrong numbers in silence. So the compiler checks for itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qcompiler._errors import CompileError, InternalError, listing
+from qcompiler._inspection import structural_problem
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.passes.plan.capability import is_lookup
+from qcompiler.passes.scales.groups import fixed_grid, shares_scale
+from qcompiler.passes.scales.widen_scales import input_scales
+
+
+@graph_pass("check", Stage.CHECK)
+def check_legality(graph: Graph, context: Context) -> None:
+    """Hold every node to the target's rules."""
+    found = [f"{node.label}: {text}" for node in graph.all_nodes() for text in violations(node, context)]
+    if problem := structural_problem(graph):
+        found.append(problem)
+    if found and context.options.disable_pass:
+        raise CompileError(
+            "\n  ".join(["without the disabled passes, the graph breaks the target's rules:", *found[:10]])
+        )
+    if found:
+        raise InternalError("\n  ".join([f"the graph breaks the rules of {context.target.name}:", *found[:10]]))
+    dynamic = [repr(tensor.name) for tensor in graph.values() if not tensor.is_static]
+    if context.target.static_shapes and dynamic:
+        raise CompileError(f"{context.target.name} needs static shapes, which {listing(dynamic)} lack. Try --shape.")
+
+
+def violations(node: Node, context: Context) -> Iterator[str]:
+    rule = context.target.rules.get(node.op)
+    if rule is None:
+        yield f"there is no kernel for {node.op}"
+        return
+    if rule.channels_last != bool(node.attrs.get("_channels_last")):
+        yield "its layout is not the kernel's"
+    if rule.max_rank is not None and any(t.shape is not None and t.rank > rule.max_rank for t in node.tensors):
+        yield f"it has more than {rule.max_rank} axes"
+    for tensor in node.tensors:
+        if tensor.quant and not (np.isfinite(tensor.quant.scale).all() and (tensor.quant.scale > 0).all()):
+            yield f"the scale of '{tensor.name}' is not a positive number"
+        if tensor.quant and tensor.quant.dtype == np.int16 and tensor.quant.zero_point.any():
+            yield f"the int16 tensor '{tensor.name}' has a zero point"
+    if node.op == "Convert" and not any(tensor.quant for tensor in node.tensors):
+        yield "it converts nothing"
+    if node.op == "Convert" or not ops.holds_reals(node):
+        return
+    if node.precision not in rule.precisions and not is_lookup(node):
+        yield f"there is no {node.precision} kernel for {node.op}"
+    storage = context.target.scheme.storage(node.precision)
+    moves_port = node.op in ops.MOVEMENTS and len({t.stored_dtype for t in ops.data_tensors(node)}) == 1
+    if not moves_port and any(str(t.quant and t.quant.dtype) != str(storage) for t in ops.data_tensors(node)):
+        yield f"its tensors are not all {storage or 'float'}"
+    elif node.precision.static:
+        yield from _scale_violations(node, context)
+    if node.op in ops.OUTPUT_CHANNEL_AXIS and (node.precision is Precision.FLOAT) != (node.inputs[1].quant is None):
+        yield "its weights are not stored in its precision"
+
+
+def _scale_violations(node: Node, context: Context) -> Iterator[str]:
+    grids = [tensor.quant for tensor in ops.data_tensors(node) if tensor.quant]
+    if shares_scale(node, context) and not all(grids[0].same(grid) for grid in grids):
+        yield f"its scales differ: {listing(f'{grid.step:.9g}' for grid in grids)}"
+    fixed = fixed_grid(node.output, context)
+    if fixed and not fixed.stored_as(grids[-1].dtype).same(grids[-1]):
+        yield f"its output scale must be {fixed.step:g}"
+    ratio = context.rule(node).ratio.get(node.precision)
+    if ratio and max(input_scales(node, ratio, context)) > ratio.most * grids[-1].step * 1.001:
+        yield f"its input scale is more than {ratio.most:g} times its output scale"
+    bias, weights = (node.input(2), node.inputs[1].quant) if node.op in ops.OUTPUT_CHANNEL_AXIS else (None, None)
+    if bias and weights and not (bias.quant and np.allclose(bias.quant.scale, grids[0].scale * weights.scale, 1e-5, 0)):
+        yield "its bias scale is not the product of its input and weight scales"

@@ -1,0 +1,1 @@
+"""Private: passes that make a graph easier to quantize and leave its float function the same."""

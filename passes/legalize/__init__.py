@@ -1,0 +1,1 @@
+"""Private: rewrites of what a target has no kernel for."""

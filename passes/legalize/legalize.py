@@ -1,0 +1,112 @@
+"""The pass that brings every node to a form that the target has a kernel for."""
+
+from contextlib import suppress
+
+from qcompiler._errors import CompileError, Unsupported, listing
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._target import Decomposition, OpRule, Target
+from qcompiler.ir import Builder, Graph, Node, Replacement, ops, rewrite, schemas
+from qcompiler.ir.portability import expressible
+from qcompiler.passes.canonicalize.dead_code import sweep
+from qcompiler.passes.canonicalize.fold_constants import fold_node
+from qcompiler.passes.canonicalize.normalize import normalize_node
+from qcompiler.passes.legalize.families import DECOMPOSITIONS
+from qcompiler.passes.legalize.function_bodies import expand_function
+from qcompiler.passes.legalize.ranks import merge_axes
+from qcompiler.passes.legalize.types import operand_types, widen_types
+
+
+@graph_pass("legalize", Stage.LEGALIZE)
+def legalize(graph: Graph, context: Context) -> None:
+    """Rewrite, ONNX to ONNX, what the target or ONNX Runtime has no kernel for."""
+    target, refusals = context.target, dict[Node, str]()
+
+    def lower(b: Builder, node: Node) -> Replacement:
+        for tidy in (fold_node, normalize_node):  # decompositions need not write the canonical form themselves
+            with suppress(Unsupported):
+                if (tidied := tidy(b, node)) is not None or node.removed:
+                    return tidied
+            b.discard()
+        problem = objection(node, target)
+        if problem is None:
+            return None
+        causes = []
+        for decompose in [] if node.fault else _remedies(node, target):
+            try:
+                if (replacement := decompose(b, node)) is not None:
+                    return replacement
+            except Unsupported as error:
+                causes.append(str(error))
+            b.discard()
+        refusals[node] = (*causes, problem)[0]
+        return None
+
+    rewrite(graph, lower, revisit=True)
+    sweep(graph)
+    _refuse(graph, {node: why for node, why in refusals.items() if not node.removed}, target)
+
+
+def objection(node: Node, target: Target) -> str | None:
+    """Why the target cannot take this node as it is."""
+    rule = target.rules.get(node.op)
+    if node.fault or rule is None:
+        return node.fault or f"{target.name} has no kernel for {node.op}, and no rewrite of it applies"
+    try:
+        return _too_high(node, rule) or _wrong_type(node, rule) or (rule.objects and rule.objects(node)) or _unrun(node)
+    except Unsupported as error:
+        return str(error)
+
+
+def _too_high(node: Node, rule: OpRule) -> str | None:
+    if rule.max_rank is None:
+        return None
+    rank = max(tensor.rank for tensor in node.tensors)
+    return f"{node.op} takes at most {rule.max_rank} axes, not {rank}" if rank > rule.max_rank else None
+
+
+def _wrong_type(node: Node, rule: OpRule) -> str | None:
+    wrong = [dtype for dtype in operand_types(node) if rule.dtypes is not None and dtype not in rule.dtypes]
+    return f"{node.op} has no kernel for {wrong[0]}" if wrong else None
+
+
+def _unrun(node: Node) -> str | None:
+    """Calibration runs the IR on ONNX Runtime, so it needs a kernel there too."""
+    if node.op in ops.OWN or expressible(node, schemas.OPSET):
+        return None
+    return f"ONNX Runtime cannot run this {node.op} on {listing(map(str, operand_types(node)))}"
+
+
+def _remedies(node: Node, target: Target) -> list[Decomposition]:
+    specific = [*target.decompositions.get(node.op, ()), *DECOMPOSITIONS.get(node.op, ())]
+    rule = target.rules.get(node.op)
+    if rule is None:
+        return [*specific, expand_function]
+    most = rule.max_rank
+
+    def widen(b: Builder, node: Node) -> Replacement:
+        return widen_types(b, node, rule.dtypes)
+
+    def merge(b: Builder, node: Node) -> Replacement:
+        return merge_axes(b, node, most) if most is not None and _too_high(node, rule) else None
+
+    return [merge, *([widen, *specific] if _wrong_type(node, rule) else [*specific, widen]), expand_function]
+
+
+def _refuse(graph: Graph, refusals: dict[Node, str], target: Target) -> None:
+    """List every cause at once. A node that only lacks a shape because of an earlier one is no cause."""
+    blind: set[Node | None] = set()
+    lines: dict[str, list[str]] = {}
+    for node in graph.all_nodes():
+        inherited = any(tensor.shape is None and tensor.producer in blind for tensor in node.inputs)
+        if inherited or node in refusals:
+            blind.add(node)
+        unknown = schemas.schema(node.op) is None and node.op not in DECOMPOSITIONS
+        if node in refusals and (unknown or not inherited):
+            lines.setdefault(refusals[node], []).append(node.label)
+    if lines:
+        causes = "".join(f"\n  {listing(labels, 20)}: {why}" for why, labels in lines.items())
+        raise CompileError(
+            f"some nodes cannot be compiled for {target.name}:{causes}\n"
+            "Try --outputs to cut the graph before them, --shape or --set-input to make their operands constant, "
+            "or another --target."
+        )

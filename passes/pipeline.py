@@ -1,0 +1,75 @@
+"""The standard order of passes. A level is this list, less the passes of a higher level."""
+
+from collections.abc import Iterable
+
+from qcompiler._pass_manager import Pass
+from qcompiler.passes.calibrate.ranges import calibrate
+from qcompiler.passes.canonicalize.common_subexpressions import merge_common_subexpressions
+from qcompiler.passes.canonicalize.dead_code import eliminate_dead_code
+from qcompiler.passes.canonicalize.double_to_float import double_to_float
+from qcompiler.passes.canonicalize.fold_constants import fold_constants
+from qcompiler.passes.canonicalize.fuse_affine import fuse_affine
+from qcompiler.passes.canonicalize.fuse_pads import fuse_pads
+from qcompiler.passes.canonicalize.import_qdq import import_qdq
+from qcompiler.passes.canonicalize.normalize import normalize
+from qcompiler.passes.canonicalize.simplify import simplify
+from qcompiler.passes.canonicalize.study_outputs import study_outputs
+from qcompiler.passes.check.legality import check_legality
+from qcompiler.passes.layout.channels_last import channels_last
+from qcompiler.passes.layout.fuse_activations import fuse_activations
+from qcompiler.passes.layout.observe_shapes import observe_shapes
+from qcompiler.passes.layout.push_transposes import cancel_transposes, push_transposes
+from qcompiler.passes.legalize.legalize import legalize
+from qcompiler.passes.plan.boundaries import tidy_boundaries
+from qcompiler.passes.plan.by_rule import plan_by_rule
+from qcompiler.passes.plan.by_selector import plan_by_selector
+from qcompiler.passes.plan.integer_only import require_integers
+from qcompiler.passes.plan.unobservable import avoid_unobservable
+from qcompiler.passes.scales.conversions import insert_conversions
+from qcompiler.passes.scales.requantize_fixed_range import plan_fixed_range, requantize_fixed_range
+from qcompiler.passes.scales.unify_scales import unify_scales
+from qcompiler.passes.scales.widen_scales import widen_scales
+from qcompiler.passes.weights.correct_bias import correct_bias
+from qcompiler.passes.weights.embeddings import store_embeddings
+from qcompiler.passes.weights.round_weights import round_weights
+from qcompiler.passes.weights.store_constants import store_constants
+
+_FLOAT_GRAPH = (
+    eliminate_dead_code,
+    double_to_float,
+    fold_constants,
+    import_qdq,
+    study_outputs,
+    normalize,
+    simplify,
+    merge_common_subexpressions,
+    cancel_transposes,
+    fuse_pads,
+    fuse_affine,
+    legalize,
+)
+_QUANTIZATION = (
+    plan_by_rule,
+    plan_by_selector,
+    plan_fixed_range,
+    calibrate,
+    avoid_unobservable,
+    tidy_boundaries,
+    require_integers,
+    insert_conversions,
+    requantize_fixed_range,
+    unify_scales,
+    widen_scales,
+    round_weights,
+    correct_bias,
+    store_constants,
+    store_embeddings,
+)
+_PORTS = (insert_conversions, unify_scales)  # a float model may still take pixels or codes
+_FINISH = (fuse_activations, channels_last, push_transposes, observe_shapes, check_legality)
+
+
+def standard_passes(extra: Iterable[Pass] = (), quantize: bool = True) -> tuple[Pass, ...]:
+    """The passes for a target. Each of `extra` runs at the end of its stage."""
+    passes = (*_FLOAT_GRAPH, *(_QUANTIZATION if quantize else _PORTS), *_FINISH, *extra)
+    return tuple(sorted(passes, key=lambda step: step.stage))

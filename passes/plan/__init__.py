@@ -1,0 +1,1 @@
+"""Private: passes that give each node a precision and a reason."""

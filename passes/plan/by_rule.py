@@ -1,0 +1,53 @@
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._target import Scale
+from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.passes.plan.capability import above_int8, assign, is_lookup, obstacle, unquantized
+
+
+@graph_pass("plan-by-rule", Stage.PLAN)
+def plan_by_rule(graph: Graph, context: Context) -> None:
+    """Give each node the target's precision, unless one of the target's rules stands against it."""
+    for node in graph.nodes:
+        assign(node, *_choose(node, context))
+        if graph.prequantized and node.precision is not Precision.FLOAT:
+            _follow_source(node, context)
+        for inner in (inner for body in node.bodies for inner in body.all_nodes()):
+            assign(inner, unquantized(inner, context), "calibration cannot see into the body of an If or a Loop")
+
+
+def _choose(node: Node, context: Context) -> tuple[Precision, str]:
+    usual, integer_only = context.target.scheme.precision, context.target.integer_only
+    if not ops.holds_reals(node):
+        return Precision.FLOAT, "it has no float data to quantize"
+    if is_lookup(node) and not integer_only:
+        return Precision.DYNAMIC, "an embedding table keeps one scale a row"
+    if cause := obstacle(node, usual, context):
+        other = Precision.INT8 if usual is Precision.INT16 else Precision.INT16
+        return other if integer_only and not obstacle(node, other, context) else unquantized(node, context), cause
+    if usual.static and node.fragile and not (integer_only and usual is Precision.INT16):
+        return above_int8(node, context) or usual, f"it is part of a {node.fragile}, which 8 bits would ruin"
+    if (risk := context.rule(node).risk) and not integer_only:
+        return unquantized(node, context), risk
+    return usual, "the target's default"
+
+
+def _follow_source(node: Node, context: Context) -> None:
+    """Quantize just what the source has scales for."""
+    rule, inputs = context.rule(node), [tensor for tensor in ops.data_inputs(node) if tensor.is_activation]
+    for tensor in node.outputs:
+        inherited = inputs[0].pinned if rule.scale is Scale.SAME and len(inputs) == 1 else None
+        tensor.pinned = tensor.pinned or inherited
+    pins = [tensor.pinned for tensor in ops.data_tensors(node) if tensor.is_activation]
+    widths = {pin.dtype.itemsize if pin else 0 for pin in pins}
+    precision = Precision.INT16 if widths == {2} else Precision.INT8
+    weights_kept = not ops.has_weights(node) or node.inputs[1].pinned
+    if (
+        context.target.scheme.precision.static
+        and widths in ({1}, {2})
+        and weights_kept
+        and not obstacle(node, precision, context)
+    ):
+        assign(node, precision, "the source is quantized here")
+        node.locked = True
+    elif not context.target.integer_only:
+        assign(node, unquantized(node, context) if weights_kept else Precision.FLOAT, "the source has no scales here")

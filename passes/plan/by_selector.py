@@ -1,0 +1,25 @@
+from qcompiler._errors import listing
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, ops
+from qcompiler.passes.plan.capability import assign, obstacle
+
+
+@graph_pass("plan-by-selector", Stage.PLAN)
+def plan_by_selector(graph: Graph, context: Context) -> None:
+    """Apply --keep-float, --keep-int16 and --keep-int8 to whatever the selected source nodes have become."""
+    outermost = set(graph.nodes)
+    for selection in context.selections:
+        asked = f"{selection.flag} {selection.selector}"
+        chosen = [n for n in graph.all_nodes() if ops.holds_reals(n) and not selection.origins.isdisjoint(n.origins)]
+        refused: dict[str, list[str]] = {}
+        for node in chosen:
+            inside = selection.precision.static and node not in outermost
+            if cause := "it is inside an If or a Loop" if inside else obstacle(node, selection.precision, context):
+                refused.setdefault(cause, []).append(node.label)
+            else:
+                assign(node, selection.precision, asked)
+                node.locked = True
+        for cause, labels in refused.items():
+            context.warn(f"{asked} does not apply to {listing(labels)}: {cause}")
+        if not chosen:
+            context.notes.append(f"{asked} selects only nodes that were folded away or hold no float data")

@@ -1,0 +1,50 @@
+"""Which precisions a node can take on the target."""
+
+from qcompiler._pass_manager import Context
+from qcompiler.ir import Node, Precision, ops
+
+
+def obstacle(node: Node, precision: Precision, context: Context) -> str | None:
+    """Why the node cannot run at this precision."""
+    rule = context.rule(node)
+    if precision is Precision.FLOAT:
+        return "--integer-only forbids float" if context.target.integer_only else None
+    if precision is Precision.DYNAMIC and is_lookup(node):
+        return obstacle(node, Precision.FLOAT, context)
+    if precision not in rule.precisions:
+        return f"{context.target.name} has no {precision} kernel for {node.op}"
+    if node.op in ops.OUTPUT_CHANNEL_AXIS and not ops.has_weights(node):
+        return "its weights are not constant"
+    if precision is Precision.DYNAMIC and context.target.integer_only:
+        return "--integer-only forbids float"
+    before, node.precision = node.precision, precision
+    objection = rule.objects_quantized and rule.objects_quantized(node)
+    node.precision = before
+    return objection
+
+
+def is_lookup(node: Node) -> bool:
+    """A Gather of rows from an embedding table."""
+    table = node.inputs[0].value if node.op == "Gather" else None
+    return (
+        table is not None
+        and table.dtype.kind == "f"
+        and table.ndim == 2
+        and table.size >= 4096
+        and node.attr("axis") == 0
+    )
+
+
+def above_int8(node: Node, context: Context) -> Precision | None:
+    """The lowest rung of the target's ladder that the node can take."""
+    ladder = (Precision.INT16,) if context.target.integer_only else context.target.ladder
+    return next((rung for rung in ladder if not obstacle(node, rung, context)), None)
+
+
+def unquantized(node: Node, context: Context) -> Precision:
+    """Float activations, with integer weights where the node has any."""
+    return Precision.FLOAT if obstacle(node, Precision.DYNAMIC, context) else Precision.DYNAMIC
+
+
+def assign(node: Node, precision: Precision, reason: str) -> None:
+    node.precision, node.reason = precision, reason

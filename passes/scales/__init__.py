@@ -1,0 +1,1 @@
+"""Private: passes that give each quantized activation its scale."""

@@ -1,0 +1,85 @@
+"""Same-scale groups: the tensors that must share one grid."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qcompiler._pass_manager import Context
+from qcompiler._target import Scale
+from qcompiler.ir import Node, Quant, Tensor, ops
+from qcompiler.ir.annotations import Range
+
+
+@dataclass(eq=False)
+class Group:
+    members: list[Tensor] = field(default_factory=list)
+    required: Quant | None = None  # by a kernel or by the source
+
+
+class Groups:
+    """Union-find over tensors."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._group: dict[Tensor, Group] = {}
+
+    def __getitem__(self, tensor: Tensor) -> Group:
+        if tensor not in self._group:
+            self._group[tensor] = Group([tensor], required_grid(tensor, self.context))
+        return self._group[tensor]
+
+    def join(self, first: Tensor, second: Tensor) -> bool:
+        """Merge their groups, unless each requires a grid of its own."""
+        small, large = sorted((self[first], self[second]), key=lambda group: len(group.members))
+        if small.required and large.required and not _same_steps(small.required, large.required):
+            return False
+        if small is not large:
+            large.members += small.members
+            large.required = large.required or small.required
+            self._group.update(dict.fromkeys(small.members, large))
+        return True
+
+
+def shares_scale(node: Node, context: Context) -> bool:
+    """Whether the node's data tensors are one group. int8 and uint8 differ only by their zero points."""
+    if node.op == "Convert":
+        return {str(tensor.storage) for tensor in node.tensors} == {"int8", "uint8"}
+    return node.precision.static and context.rule(node).scale is Scale.SAME
+
+
+def fixed_grid(tensor: Tensor, context: Context) -> Quant | None:
+    node = tensor.producer
+    return context.rule(node).fixed.get(node.precision) if node and node.op != "Convert" else None
+
+
+def required_grid(tensor: Tensor, context: Context) -> Quant | None:
+    pin = tensor.pinned
+    usable = pin and tensor.storage is not None and pin.axis is None and pin.dtype.itemsize == tensor.storage.itemsize
+    if usable and pin and pin.dtype.itemsize == 2 and pin.stored_as(np.int16).zero_point:
+        usable = False
+    return fixed_grid(tensor, context) or (pin if usable else None)
+
+
+def span(tensor: Tensor) -> Range | None:
+    """The values that a tensor's grid should cover, if it asks for any."""
+    if tensor.value is not None:
+        finite = tensor.value[np.isfinite(tensor.value)]
+        saturates = any(node.attrs.get("_saturating") for node in tensor.outputs)
+        return Range(float(finite.min()), float(finite.max())) if finite.size and not saturates else None
+    return tensor.observed or (Range(*tensor.pinned.bounds) if tensor.pinned else None)
+
+
+def neighbourhood(start: Tensor, context: Context) -> list[Node]:
+    """The same-scale nodes that a tensor reaches."""
+    nodes: dict[Node, None] = {}
+    tensors, seen = [start], {start}
+    for node in (node for tensor in tensors for node in (*tensor.inputs, *tensor.outputs)):
+        if node not in nodes and node.op != "Convert" and shares_scale(node, context):
+            nodes[node] = None
+            tensors += [tensor for tensor in ops.data_tensors(node) if tensor not in seen]
+            seen.update(ops.data_tensors(node))
+    return list(nodes)
+
+
+def _same_steps(first: Quant, second: Quant) -> bool:
+    return first.dtype.itemsize == second.dtype.itemsize and first.stored_as(second.dtype).same(second)

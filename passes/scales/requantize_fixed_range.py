@@ -1,0 +1,62 @@
+"""A Sigmoid's output grid is dictated by its kernel, and a Concat wants one grid for all. Something has to give."""
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node, Precision, Quant, Tensor, ops
+from qcompiler.ir.rewriting import insert
+from qcompiler.passes.plan.capability import assign
+from qcompiler.passes.scales.conversions import requantize_input
+from qcompiler.passes.scales.groups import fixed_grid, neighbourhood, shares_scale, span
+
+
+@graph_pass("plan-fixed-range", Stage.PLAN)
+def plan_fixed_range(graph: Graph, context: Context) -> None:
+    """Under --fixed-range, settle the precision of same-scale groups that a fixed-range op feeds."""
+    remedy = context.options.fixed_range
+    for tensor, group in _meetings(graph, context) if remedy != "auto" else ():
+        for node in group:
+            if remedy == "float" and not node.locked:
+                assign(node, Precision.FLOAT, f"--fixed-range float: its group holds '{tensor.name}'")
+            node.locked = True
+        tensor.inputs[0].locked = True
+
+
+@graph_pass("requantize-fixed-range", Stage.SCALES)
+def requantize_fixed_range(graph: Graph, context: Context) -> None:
+    """Requantize a fixed-range op's output where it joins a same-scale group that its grid would clip."""
+    remedy = context.options.fixed_range
+    after: dict[Node, list[Node]] = {}
+    for tensor, group in _meetings(graph, context):
+        grid = fixed_grid(tensor, context)
+        assert grid is not None
+        clipped = next((t for node in group for t in ops.data_inputs(node) if _is_clipped(t, grid, context)), None)
+        if remedy == "unify" and clipped:
+            low, high = grid.bounds
+            context.warn(
+                f"--fixed-range unify clips '{clipped.name}' to {low:.3g}..{high:.3g}, the range of '{tensor.name}'"
+            )
+        elif remedy != "unify" and (clipped or remedy == "requantize"):
+            readers = [node for node in tensor.consumers if node in group]
+            added = requantize_input(graph, readers[0], tensor, f"the kernel fixes the scale of '{tensor.name}'")
+            for reader in readers[1:]:
+                reader.inputs = [added.output if each is tensor else each for each in reader.inputs]
+            after.setdefault(tensor.inputs[0], []).append(added)
+    insert(graph, {}, after)
+
+
+def _meetings(graph: Graph, context: Context) -> list[tuple[Tensor, list[Node]]]:
+    """Each fixed-range output whose same-scale group has other sources too, with the nodes of that group."""
+    found = []
+    for node in graph.nodes:
+        if fixed_grid(node.output, context) and any(shares_scale(n, context) for n in node.output.outputs):
+            group = neighbourhood(node.output, context)
+            if any(len(set(ops.data_inputs(member))) > 1 or member.op in ops.CLAMPS for member in group):
+                found.append((node.output, group))
+    return found
+
+
+def _is_clipped(tensor: Tensor, grid: Quant, context: Context) -> bool:
+    other, values = fixed_grid(tensor, context), span(tensor)
+    if other is not None:
+        return other.step > grid.step
+    low, high = grid.bounds
+    return values is not None and (values.low < low - grid.step or values.high > high + 1.01 * grid.step)

@@ -1,0 +1,70 @@
+"""Kernels abort, wrap around or leave the delegate when scales are too far apart."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._target import Ratio
+from qcompiler.ir import Graph, Node, Tensor, ops
+from qcompiler.passes.scales.groups import Groups, fixed_grid, shares_scale
+from qcompiler.passes.scales.unify_scales import set_grid
+from qcompiler.passes.weights.grids import weight_grid
+
+_MARGIN = 1.01  # against float32 rounding
+_ROUNDS = 50
+
+
+@graph_pass("widen-scales", Stage.SCALES)
+def widen_scales(graph: Graph, context: Context) -> None:
+    """Widen scales until every ratio between a node's inputs and its output is one that its kernel takes."""
+    groups = Groups(context)
+    for node in graph.nodes:
+        tensors = ops.data_tensors(node) if shares_scale(node, context) else []
+        for tensor in tensors[1:]:
+            groups.join(tensor, tensors[0])
+
+    def widen(tensor: Tensor, least: float, needed: bool) -> bool:
+        grid, group = tensor.quant, groups[tensor]
+        if grid is None or grid.step >= least or (group.required and not needed):
+            return False
+        if any(fixed_grid(member, context) for member in group.members):
+            return False
+        set_grid(group.members, replace(grid, scale=np.array(least * _MARGIN, np.float32)))
+        return True
+
+    limited = [(node, context.rule(node)) for node in graph.nodes if node.precision.static and node.op != "Convert"]
+    for round_ in range(_ROUNDS):
+        changed = False
+        for node, rule in limited:
+            if rule.least_input_scale:
+                changed |= widen(node.inputs[0], rule.least_input_scale, True)
+            if (ratio := rule.ratio.get(node.precision)) is None:
+                continue
+            changed |= widen(node.output, max(input_scales(node, ratio, context)) / ratio.most, True)
+            if round_ < 2:  # the lower limit is only about speed, and chasing both could go on for ever
+                for tensor, least in _least_inputs(node, ratio):
+                    changed |= widen(tensor, least, False)
+        if not changed:
+            break
+
+
+def input_scales(node: Node, ratio: Ratio, context: Context) -> list[float]:
+    """What the limit applies to: each input's scale, or their product."""
+    scales = [tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant]
+    if node.op in ops.OUTPUT_CHANNEL_AXIS:
+        scales.append((node.inputs[1].quant or weight_grid(node, context)).step)
+    return [math.prod(scales)] if ratio.product else scales
+
+
+def _least_inputs(node: Node, ratio: Ratio) -> list[tuple[Tensor, float]]:
+    grids = {tensor: tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant}
+    least = ratio.least * (node.output.quant.step if node.output.quant else 0)
+    if not ratio.product:
+        return [(tensor, least) for tensor in grids]
+    if len(grids) != 2:
+        return []
+    fine, coarse = sorted(grids, key=grids.__getitem__)
+    # A constant such as 1/255 gains nothing from a coarser grid, and would lose its value.
+    return [(fine, least / grids[coarse])] if fine.value is None else []

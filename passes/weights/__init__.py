@@ -1,0 +1,1 @@
+"""Private: passes that round and store weights and biases."""

@@ -1,0 +1,43 @@
+import functools
+import math
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Array, Builder, Graph, Node
+from qcompiler.ir.windows import Window
+from qcompiler.passes.canonicalize.affine import bias_of, response
+from qcompiler.passes.weights.round_weights import quantized_layers
+
+
+@graph_pass("correct-bias", Stage.WEIGHTS, level=1)
+def correct_bias(graph: Graph, context: Context) -> None:
+    """Take out of each bias what rounding the weights adds to the output on average."""
+    for node in quantized_layers(graph):
+        rounding = node.rounding
+        if rounding is None or node.channels is None:
+            continue
+        error = rounding.mean_error
+        if error is None:
+            difference = rounding.quant.dequantize(rounding.codes)
+            difference -= node.inputs[1].array
+            error = response(node, difference, node.channels.mean, _tap_shares(node))
+        node.inputs = [*node.inputs[:2], Builder(graph, node).const(bias_of(node) - error, np.float32)]
+
+
+def _tap_shares(node: Node) -> Array | float:
+    """The share of output positions at which each tap of the kernel reads data rather than padding."""
+    if node.op == "Linear":
+        return 1.0
+    window = Window.of(node)
+    if node.op == "ConvTranspose":
+        return 1 / math.prod(window.strides)
+    shares = []
+    for axis, (size, count) in enumerate(zip(window.sizes, node.output.dims[2:])):
+        taps = np.arange(window.kernel[axis]) * window.dilations[axis] - window.pads[axis]
+        if isinstance(size, int) and isinstance(count, int) and count:
+            positions = taps[:, None] + np.arange(count) * window.strides[axis]
+            shares.append(((positions >= 0) & (positions < size)).mean(1))
+        else:
+            shares.append(np.ones(len(taps)))
+    return np.asarray(functools.reduce(np.multiply.outer, shares), np.float32).ravel()

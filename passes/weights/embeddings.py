@@ -1,0 +1,33 @@
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, rewrite
+from qcompiler.ir.quant import SMALLEST_SCALE
+from qcompiler.passes.plan.capability import is_lookup
+
+
+@graph_pass("store-embeddings", Stage.WEIGHTS)
+def store_embeddings(graph: Graph, context: Context) -> None:
+    """Store embedding tables in int8 with a scale a row, and scale only the rows that are looked up."""
+    tables: dict[Tensor, tuple[Tensor, Tensor]] = {}
+
+    def store(b: Builder, node: Node) -> Replacement:
+        if node.precision is not Precision.DYNAMIC or not is_lookup(node):
+            return None
+        table, indices = node.inputs
+        if table not in tables:
+            peak = np.maximum(table.array.max(1), -table.array.min(1))
+            if not np.isfinite(peak).all():
+                node.precision = Precision.FLOAT
+                return None
+            grid = Quant.of(np.maximum(peak / 127, SMALLEST_SCALE), 0, np.int8, axis=0)
+            if (pin := table.pinned) and pin.axis in (None, 0) and not pin.stored_as(np.int8).zero_point.any():
+                grid = Quant.of(np.broadcast_to(pin.scale, len(peak)), 0, np.int8, axis=0)
+            tables[table] = b.const(grid.quantize(table.array)), b.const(grid.scale[:, None])
+        codes, scales = (b.again(node, stored, indices) for stored in tables[table])
+        result = b.Mul(b.cast(codes, np.float32), scales)
+        for added in b.nodes[1:]:
+            added.precision = Precision.FLOAT
+        return result
+
+    rewrite(graph, store)
