@@ -1,0 +1,1 @@
+"""Private: the ONNX backend, for float and QDQ files."""

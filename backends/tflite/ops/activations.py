@@ -1,0 +1,88 @@
+"""Functions of one operand."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from qcompiler.backend import Node, Precision, Quant, Ratio, Scale, Tensor, ops
+from qcompiler.backends.tflite.program import Emitter, Slot
+from qcompiler.backends.tflite.table import INT8, INTEGER, constant_settings, lowers
+from qcompiler.backends.tflite.versions import Versions, declare
+
+_Q15 = Quant.of(2**-15, 0, np.int16)
+_UNIT = {Precision.INT8: Quant.of(1 / 256, -128, np.int8), Precision.INT16: _Q15}
+_SIGNED_UNIT = {Precision.INT8: Quant.of(1 / 128, 0, np.int8), Precision.INT16: _Q15}
+_UNDELEGATED = {Precision.INT8: 8.0}
+_LONGEST_INT8_ROW = 500
+
+
+def _unary(op: str, code: str, table: str = "", **row: Any) -> None:
+    @lowers(op, **row)
+    def lower(out: Emitter, node: Node) -> None:
+        out.add(code, node.inputs, node.outputs, table)
+
+
+_unary("Sigmoid", "LOGISTIC", precisions=INTEGER, fixed=_UNIT)
+_unary("Tanh", "TANH", precisions=INTEGER, fixed=_SIGNED_UNIT)
+_unary("HardSwish", "HARD_SWISH", precisions=INT8, ratio={Precision.INT8: Ratio(most=100)}, cost=_UNDELEGATED)
+_unary("Exp", "EXP", precisions=INTEGER, uint8=False, cost=_UNDELEGATED)
+_unary("Rsqrt", "RSQRT", precisions=INT8, uint8=False, risk="it is steep near zero", cost=_UNDELEGATED)
+_unary("Sqrt", "SQRT")
+_unary("Log", "LOG")
+
+
+@lowers("LeakyRelu", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=64, least=2**-8)})
+def leaky_relu(out: Emitter, node: Node) -> None:
+    out.add("LEAKY_RELU", node.inputs, node.outputs, "LeakyRelu", Alpha=node.attr("alpha"))
+
+
+@lowers("Gelu", precisions=INT8, cost=_UNDELEGATED)
+def gelu(out: Emitter, node: Node) -> None:
+    out.add("GELU", node.inputs, node.outputs, "Gelu", Approximate=node.attr("approximate") == "tanh")
+
+
+@lowers("Relu", "Clip", precisions=INTEGER, scale=Scale.SAME, objects=constant_settings)
+def clamp(out: Emitter, node: Node) -> None:
+    low, high = ops.clamp_bounds(node) or (-math.inf, math.inf)
+    x: Tensor | Slot = node.inputs[0]
+    if low == 0 and high in (6, math.inf):
+        out.add("RELU6" if high == 6 else "RELU", [x], node.outputs)
+        return
+    if low > -math.inf:
+        raised = out.temporary(node.output) if high < math.inf else node.output
+        x = out.add("MAXIMUM", [x, out.like(node.output, low)], [raised], "MaximumMinimum")
+    if high < math.inf or low == -math.inf:
+        out.add("MINIMUM", [x, out.like(node.output, high)], node.outputs, "MaximumMinimum")
+
+
+def _last_axis_only(node: Node) -> str | None:
+    rank = node.output.rank
+    return None if node.attr("axis") % rank == rank - 1 else f"{node.op} works along the last axis only"
+
+
+def _long_rows(node: Node) -> str | None:
+    length = node.output.dims[-1]
+    if node.precision is Precision.INT16 or (isinstance(length, int) and length <= _LONGEST_INT8_ROW):
+        return None
+    return f"the reference int8 kernel can abort on rows longer than {_LONGEST_INT8_ROW}"
+
+
+@lowers(
+    "Softmax",
+    precisions=INTEGER,
+    fixed=_UNIT,
+    max_rank=6,
+    objects=_last_axis_only,
+    objects_quantized=_long_rows,
+    least_input_scale=1e-6,  # the reference kernel aborts near 1e-8
+    cost={Precision.INT8: 30.0, Precision.FLOAT: 4.0},
+)
+def softmax(out: Emitter, node: Node) -> None:
+    out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=1.0)
+
+
+declare("LOGISTIC TANH SOFTMAX RELU RELU6 RSQRT", Versions(2, 3))
+declare("GELU", Versions(2))
+declare("EXP", Versions(2, 2))
+declare("LEAKY_RELU", Versions(1, 2))

@@ -1,0 +1,112 @@
+"""Convolutions and matrix products."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qcompiler.backend import Node, Precision, Quant, Ratio, Window, ops
+from qcompiler.backends.tflite.program import FUSABLE, Emitter, Operator, Slot, activation
+from qcompiler.backends.tflite.table import INTEGER, WEIGHTED, lowers
+from qcompiler.backends.tflite.versions import Versions, declare, operand
+
+PADDINGS = {"SAME": 0, "VALID": 1}
+# At 256 XNNPACK refuses the whole model.
+_REQUANTIZE = dict.fromkeys((Precision.INT8, Precision.INT16), Ratio(most=250, product=True))
+_ROW: dict[str, Any] = {"precisions": WEIGHTED, "ratio": _REQUANTIZE}
+
+
+def window_objection(node: Node) -> str | None:
+    window = Window.of(node)
+    if window.rank != 2:
+        return f"{node.op} must be 2-D, not {window.rank}-D"
+    return None if window.padding() else f"{node.op} must have VALID or SAME padding"
+
+
+def window_options(node: Node) -> dict[str, int]:
+    window = Window.of(node)
+    return {"Padding": PADDINGS[window.padding() or ""], "StrideH": window.strides[0], "StrideW": window.strides[1]}
+
+
+def arranged_weights(out: Emitter, node: Node, perm: tuple[int, ...]) -> Slot:
+    weights = node.inputs[1]
+    if weights.value is None:
+        arranged = replace(out.temporary(weights), shape=tuple(weights.static_shape[axis] for axis in perm))
+        return out.add("TRANSPOSE", [weights, out.const(perm)], [arranged], "Transpose")
+    quant = weights.quant
+    if quant and quant.axis is not None:
+        quant = replace(quant, axis=perm.index(quant.axis))
+    return out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
+
+
+def bias(out: Emitter, node: Node) -> Slot:
+    """Convolution kernels fail or crash without one."""
+    if given := node.input(2):
+        return out.slot(given)
+    x, weights, zeros = node.inputs[0], node.inputs[1], np.zeros(node.output.extent(-1))
+    if not (x.quant and weights.quant):
+        return out.const(zeros, np.float32)
+    dtype = np.int64 if x.quant.dtype == np.int16 else np.int32
+    axis = None if weights.quant.axis is None else 0
+    return out.const(zeros, dtype, Quant.of(x.quant.scale * weights.quant.scale, 0, dtype, axis))
+
+
+@lowers("Conv", **_ROW, objects=window_objection, channels_last=True, fuses=FUSABLE)
+def conv(out: Emitter, node: Node) -> None:
+    height, width = Window.of(node).dilations
+    options = window_options(node) | {"DilationHFactor": height, "DilationWFactor": width}
+    options["FusedActivationFunction"] = activation(node)
+    if ops.is_depthwise(node):
+        inputs = (node.inputs[0], arranged_weights(out, node, (1, 2, 3, 0)), bias(out, node))
+        multiplier = node.inputs[1].extent(0) // node.attr("group")
+        out.add("DEPTHWISE_CONV_2D", inputs, node.outputs, "DepthwiseConv2D", DepthMultiplier=multiplier, **options)
+    else:
+        inputs = (node.inputs[0], arranged_weights(out, node, (0, 2, 3, 1)), bias(out, node))
+        out.add("CONV_2D", inputs, node.outputs, "Conv2D", **options)
+
+
+@lowers("Linear", **_ROW, fuses=FUSABLE, max_rank=6)
+def linear(out: Emitter, node: Node) -> None:
+    out.add(
+        "FULLY_CONNECTED",
+        [node.inputs[0], node.inputs[1], node.input(2)],
+        node.outputs,
+        "FullyConnected",
+        FusedActivationFunction=activation(node),
+        KeepNumDims=node.output.rank != 2,
+        AsymmetricQuantizeInputs=node.precision is Precision.DYNAMIC,
+    )
+
+
+def _matmul_objection(node: Node) -> str | None:
+    return "MatMul needs matrices" if min(tensor.rank for tensor in node.inputs) < 2 else None
+
+
+@lowers(
+    "MatMul",
+    precisions=INTEGER,
+    uint8=False,
+    ratio=_REQUANTIZE,
+    symmetric_inputs=(1,),  # or it leaves the delegate
+    max_rank=5,
+    objects=_matmul_objection,
+)
+def matmul(out: Emitter, node: Node) -> None:
+    out.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMul")
+
+
+def _dynamic(per_tensor: int, per_channel: int) -> Callable[[Operator], int | None]:
+    def version(operator: Operator) -> int | None:
+        weights = operand(operator, 1).quant
+        if weights is None or operand(operator).quant:
+            return None
+        return per_tensor if weights.axis is None else per_channel
+
+    return version
+
+
+declare("CONV_2D", Versions(3, 4, special=_dynamic(2, 5)))
+declare("DEPTHWISE_CONV_2D", Versions(3, 5, special=_dynamic(4, 6)))
+declare("FULLY_CONNECTED", Versions(4, 7, special=_dynamic(9, 12), releases={12: (2, 17)}))
+declare("BATCH_MATMUL", Versions(2, 3))

@@ -1,0 +1,119 @@
+"""A TFLite model as plain data, and the calls that lowerings add operators with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qcompiler.backend import Array, Graph, Node, Quant, Tensor
+
+_ACTIVATIONS = {(0.0, np.inf): 1, (-1.0, 1.0): 2, (0.0, 6.0): 3}
+FUSABLE = tuple(_ACTIVATIONS)
+
+
+@dataclass(eq=False)
+class Slot:
+    """A TFLite tensor. `signature` has -1 where `shape` has a sample's size."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    signature: tuple[int, ...] | None = None
+    quant: Quant | None = None
+    data: Array | None = None
+
+
+@dataclass(eq=False)
+class Operator:
+    """`options` are the fields of the table `options_type`, named as in the schema's builder functions."""
+
+    code: str
+    inputs: list[Slot | None]
+    outputs: list[Slot]
+    options_type: str
+    options: dict[str, Any]
+    label: str  # of the source node, for errors
+
+
+@dataclass(eq=False)
+class Subgraph:
+    name: str
+    inputs: list[Slot] = field(default_factory=list)
+    outputs: list[Slot] = field(default_factory=list)
+    operators: list[Operator] = field(default_factory=list)
+
+
+Value = Tensor | Slot | None
+
+
+class Emitter:
+    """Lowers one graph to one subgraph."""
+
+    def __init__(self, subgraphs: list[Subgraph], name: str, lower: Callable[[Emitter, Node], None]) -> None:
+        self.subgraphs, self.index, self._lower = subgraphs, len(subgraphs), lower
+        self.subgraph = Subgraph(name)
+        subgraphs.append(self.subgraph)
+        self._slots: dict[Tensor, Slot] = {}
+        self._label = ""
+
+    def nested(self, name: str) -> Emitter:
+        """An emitter for a new subgraph, whose number is its `index`."""
+        return Emitter(self.subgraphs, name, self._lower)
+
+    def lower(self, graph: Graph, inputs: Sequence[Tensor] | None = None) -> None:
+        self.subgraph.inputs = [self.slot(t) for t in ([*graph.inputs, *graph.captures] if inputs is None else inputs)]
+        for node in graph.nodes:
+            self._label = node.label
+            self._lower(self, node)
+        self.subgraph.outputs = [self.slot(tensor) for tensor in graph.outputs]
+
+    def slot(self, tensor: Tensor) -> Slot:
+        if tensor not in self._slots:
+            signature = None if tensor.is_static else tuple(d if isinstance(d, int) else -1 for d in tensor.dims)
+            shape = tensor.typical_shape
+            self._slots[tensor] = Slot(tensor.name, tensor.stored_dtype, shape, signature, tensor.quant, tensor.value)
+        return self._slots[tensor]
+
+    def const(self, value: ArrayLike, dtype: DTypeLike = np.int32, quant: Quant | None = None, name: str = "") -> Slot:
+        array = np.asarray(value, dtype)
+        return Slot(name or f"const_{len(self.subgraph.operators)}", array.dtype, array.shape, None, quant, array)
+
+    def like(self, tensor: Tensor, value: float) -> Slot:
+        """A scalar on the tensor's grid."""
+        return self.const(tensor.quant.quantize(value) if tensor.quant else value, tensor.stored_dtype, tensor.quant)
+
+    def temporary(self, like: Tensor, dtype: DTypeLike | None = None) -> Slot:
+        """An intermediate of the tensor's shape, for a node that takes more than one operator."""
+        slot = self.slot(like)
+        name = f"{slot.name}/{len(self.subgraph.operators)}"
+        if dtype is None:
+            return Slot(name, slot.dtype, slot.shape, slot.signature, slot.quant)
+        return Slot(name, np.dtype(dtype), slot.shape, slot.signature)
+
+    def int32(self, tensor: Tensor) -> Slot:
+        """Shapes, axes and indices, in the type that every kernel and the delegate take."""
+        if tensor.value is not None:
+            return self.const(np.clip(tensor.value, -(2**31), 2**31 - 1), name=tensor.name)
+        if tensor.dtype == np.int32:
+            return self.slot(tensor)
+        return self.add("CAST", [tensor], [self.temporary(tensor, np.int32)])
+
+    def add(
+        self, code: str, inputs: Iterable[Value], outputs: Iterable[Value], table: str = "", **options: Any
+    ) -> Slot:
+        """Append an operator and return its first output. `table` is its options type, less the word Options."""
+        sources = [self.slot(value) if isinstance(value, Tensor) else value for value in inputs]
+        results = [self.slot(value) if isinstance(value, Tensor) else value for value in outputs if value is not None]
+        self.subgraph.operators.append(
+            Operator(code, sources, results, table and f"{table}Options", options, self._label)
+        )
+        return results[0]
+
+
+def activation(node: Node) -> int:
+    """The fused activation function of a node."""
+    return _ACTIVATIONS[node.attrs["_clamp"]] if "_clamp" in node.attrs else 0

@@ -1,0 +1,63 @@
+"""The TFLite targets for CPUs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from qcompiler.backend import OpRule, Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backends.tflite.emit import emit, emit_half
+from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
+
+LITERT = Runner("LiteRT", Path(__file__).with_name("runtime.py"), requires="ai_edge_litert")
+
+
+def _uint8_rules() -> Mapping[str, OpRule]:
+    return {
+        op: replace(rule, precisions=rule.precisions - {Precision.INT16, *[Precision.INT8] * (op in WITHOUT_UINT8)})
+        for op, rule in RULES.items()
+    }
+
+
+INT8 = Target(
+    name="tflite-int8",
+    summary="TFLite with int8 weights and activations, for XNNPACK",
+    suffix=".int8.tflite",
+    rules=RULES,
+    passes=standard_passes(),
+    emit=emit,
+    runner=LITERT,
+    options=frozenset({"consumer", "runtime_version"}),
+)
+UINT8 = replace(
+    INT8,
+    name="tflite-uint8",
+    summary="TFLite in the older uint8 scheme, with per-tensor weights",
+    suffix=".uint8.tflite",
+    rules=_uint8_rules(),
+    scheme=Scheme(unsigned=True, per_channel=False, unsigned_weights=True),
+)
+INT16X8 = replace(
+    INT8,
+    name="tflite-int16x8",
+    summary="TFLite with int16 activations and int8 weights",
+    suffix=".int16x8.tflite",
+    scheme=Scheme(Precision.INT16),
+)
+DYNAMIC = replace(
+    INT8,
+    name="tflite-dynamic",
+    summary="TFLite with int8 weights and activations scaled at run time; needs no calibration",
+    suffix=".dynamic.tflite",
+    scheme=Scheme(Precision.DYNAMIC),
+)
+FP32 = replace(
+    INT8,
+    name="tflite-fp32",
+    summary="TFLite in float32",
+    suffix=".fp32.tflite",
+    passes=standard_passes(quantize=False),
+    scheme=Scheme(Precision.FLOAT),
+)
+FP16 = replace(
+    FP32, name="tflite-fp16", summary="TFLite with weights stored as float16", suffix=".fp16.tflite", emit=emit_half
+)

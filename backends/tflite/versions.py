@@ -1,0 +1,48 @@
+"""Operator versions, and the oldest runtime that has each. A true version makes an old runtime refuse cleanly."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qcompiler.backends.tflite.program import Operator, Slot
+
+Release = tuple[int, int]
+OLDEST: Release = (2, 14)  # the oldest that the rules were tried on
+
+
+@dataclass(frozen=True)
+class Versions:
+    int8: int = 1
+    int16: int = 1
+    usual: int = 1  # for any other type
+    special: Callable[[Operator], int | None] | None = None  # for a version that options or ranks decide
+    releases: Mapping[int, Release] = field(default_factory=dict)  # of the versions newer than OLDEST
+    data: int = 0  # the input whose type counts
+
+
+_TABLE: dict[str, Versions] = {}
+
+
+def declare(codes: str, versions: Versions) -> None:
+    """Called beside the lowering that writes these operators. One that is not declared is always version 1."""
+    _TABLE.update(dict.fromkeys(codes.split(), versions))
+
+
+def operand(operator: Operator, position: int = 0) -> Slot:
+    slot = operator.inputs[position]
+    assert slot is not None
+    return slot
+
+
+def version(operator: Operator) -> int:
+    row = _TABLE.get(operator.code)
+    if row is None:
+        return 1
+    dtype = operand(operator, row.data).dtype
+    by_type = row.int8 if dtype == np.int8 else row.int16 if dtype == np.int16 else row.usual
+    return max(by_type, (row.special and row.special(operator)) or 1)
+
+
+def oldest_runtime(operator: Operator) -> Release:
+    return _TABLE.get(operator.code, Versions()).releases.get(version(operator), OLDEST)

@@ -1,0 +1,174 @@
+"""Serializing a program: a small flatbuffer, followed by the weights as ordinary vectors that are never copied in."""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from qcompiler.backend import Array, Chunk, Quant
+from qcompiler.backends.tflite.program import Operator, Slot, Subgraph
+from qcompiler.backends.tflite.versions import version
+
+ALIGNMENT = 16
+FLATBUFFER_LIMIT = 2**31 - 1
+_HEADER_ROOM = 64 << 20
+
+
+def serialize(
+    subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes], limit: int = FLATBUFFER_LIMIT
+) -> list[Chunk]:
+    """The file's chunks. Past `limit` bytes, weights are addressed by offset, which Micro would misread."""
+    return _Writer(limit).write(subgraphs, metadata)
+
+
+def _slots(subgraph: Subgraph) -> list[Slot]:
+    used = (slot for operator in subgraph.operators for slot in (*operator.inputs, *operator.outputs) if slot)
+    return list(dict.fromkeys([*subgraph.inputs, *used, *subgraph.outputs]))
+
+
+class _Writer:
+    def __init__(self, limit: int) -> None:
+        self.builder, self.limit = flatbuffers.Builder(1 << 16), limit
+        self.arrays: list[Array] = []
+        self.buffer_numbers: dict[Any, int] = {}
+        self.codes: dict[tuple[str, int], int] = {}
+
+    def write(self, subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes]) -> list[Chunk]:
+        graphs = self._tables([self._subgraph(subgraph) for subgraph in subgraphs])
+        entries = [
+            self._table("Metadata", Name=self._string(name), Buffer=self._buffer(np.frombuffer(data, np.uint8)))
+            for name, data in metadata.items()
+        ]
+        codes = [self._code(name, number) for name, number in self.codes]
+        by_offset = sum(array.nbytes + 2 * ALIGNMENT for array in self.arrays) + _HEADER_ROOM > self.limit
+        buffers, marks = self._buffers(by_offset)
+        model = self._table(
+            "Model",
+            Version=3,
+            OperatorCodes=self._tables(codes),
+            Subgraphs=graphs,
+            Description=self._string("qcompiler"),
+            Buffers=buffers,
+            Metadata=self._tables(entries),
+            SignatureDefs=self._tables([self._signature(subgraphs[0])]),
+        )
+        self.builder.Finish(model, b"TFL3")
+        return self._append_arrays(bytearray(self.builder.Output()), marks, by_offset)
+
+    def _buffers(self, by_offset: bool) -> tuple[int, list[int]]:
+        """Buffers that point nowhere yet, and where the field to patch lies in each."""
+        builder, marks = self.builder, []
+        empty, tables = self._vector([], np.uint8), [self._table("Buffer")]
+        for array in self.arrays:
+            tflite.BufferStart(builder)
+            if by_offset:
+                tflite.BufferAddSize(builder, array.nbytes)
+                tflite.BufferAddOffset(builder, 1)  # not 0, which the builder would leave out
+            else:
+                tflite.BufferAddData(builder, empty)
+            marks.append(builder.Offset())
+            tables.append(tflite.BufferEnd(builder))
+        return self._tables(tables), marks
+
+    def _append_arrays(self, header: bytearray, marks: list[int], by_offset: bool) -> list[Chunk]:
+        chunks: list[Chunk] = [header]
+        end = len(header)
+        for array, mark in zip(self.arrays, marks):
+            field, start = len(header) - mark, -(-(end + 4) // ALIGNMENT) * ALIGNMENT
+            if by_offset:
+                struct.pack_into("<Q", header, field, start)
+            else:
+                struct.pack_into("<I", header, field, start - 4 - field)
+            chunks += [bytes(start - 4 - end) + struct.pack("<I", 0 if by_offset else array.nbytes), array]
+            end = start + array.nbytes
+        return [*chunks, bytes(ALIGNMENT)]  # XNNPACK reads a little past the last array
+
+    def _buffer(self, data: Array | None) -> int:
+        if data is None or data.size == 0:
+            return 0
+        layout = (data.__array_interface__["data"][0], data.strides, data.shape, data.dtype)
+        key = data.tobytes() if data.nbytes <= 256 else layout  # tied weights are stored once
+        if key not in self.buffer_numbers:
+            self.arrays.append(data)
+            self.buffer_numbers[key] = len(self.arrays)
+        return self.buffer_numbers[key]
+
+    def _subgraph(self, subgraph: Subgraph) -> int:
+        numbers = {slot: number for number, slot in enumerate(_slots(subgraph))}
+
+        def indices(slots: Sequence[Slot | None]) -> int:
+            return self._vector([numbers[slot] if slot else -1 for slot in slots], np.int32)
+
+        return self._table(
+            "SubGraph",
+            Tensors=self._tables([self._tensor(slot) for slot in numbers]),
+            Inputs=indices(subgraph.inputs),
+            Outputs=indices(subgraph.outputs),
+            Operators=self._tables([self._operator(operator, indices) for operator in subgraph.operators]),
+            Name=self._string(subgraph.name),
+        )
+
+    def _tensor(self, slot: Slot) -> int:
+        return self._table(
+            "Tensor",
+            Shape=self._vector(slot.shape, np.int32),
+            Type=getattr(tflite.TensorType, slot.dtype.name.upper()),
+            Buffer=self._buffer(slot.data),
+            Name=self._string(slot.name),
+            Quantization=self._quantization(slot.quant) if slot.quant else None,
+            ShapeSignature=self._vector(slot.signature, np.int32) if slot.signature else None,
+            HasRank=True,
+        )
+
+    def _quantization(self, quant: Quant) -> int:
+        return self._table(
+            "QuantizationParameters",
+            Scale=self._vector(quant.scale, np.float32),
+            ZeroPoint=self._vector(quant.zero_point, np.int64),
+            QuantizedDimension=quant.axis,
+        )
+
+    def _operator(self, operator: Operator, indices: Callable[[Sequence[Slot | None]], int]) -> int:
+        kind = operator.options_type
+        return self._table(
+            "Operator",
+            OpcodeIndex=self.codes.setdefault((operator.code, version(operator)), len(self.codes)),
+            Inputs=indices(operator.inputs),
+            Outputs=indices(operator.outputs),
+            BuiltinOptionsType=getattr(tflite.BuiltinOptions, kind) if kind else None,
+            BuiltinOptions=self._table(kind, **operator.options) if kind else None,
+        )
+
+    def _code(self, name: str, number: int) -> int:
+        code = getattr(tflite.BuiltinOperator, name)
+        return self._table("OperatorCode", DeprecatedBuiltinCode=min(code, 127), BuiltinCode=code, Version=number)
+
+    def _signature(self, main: Subgraph) -> int:
+        numbers = {slot: number for number, slot in enumerate(_slots(main))}
+        inputs, outputs = (
+            self._tables([self._table("TensorMap", Name=self._string(s.name), TensorIndex=numbers[s]) for s in slots])
+            for slots in (main.inputs, main.outputs)
+        )
+        return self._table("SignatureDef", Inputs=inputs, Outputs=outputs, SignatureKey=self._string("serving_default"))
+
+    def _table(self, kind: str, **fields: Any) -> int:
+        getattr(tflite, f"{kind}Start")(self.builder)
+        for name, value in fields.items():
+            if value is not None:
+                getattr(tflite, f"{kind}Add{name}")(self.builder, value)
+        return int(getattr(tflite, f"{kind}End")(self.builder))
+
+    def _tables(self, offsets: Sequence[int]) -> int:
+        self.builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self.builder.PrependUOffsetTRelative(offset)
+        return int(self.builder.EndVector())
+
+    def _vector(self, values: Any, dtype: type) -> int:
+        return int(self.builder.CreateNumpyVector(np.asarray(values, dtype).ravel()))
+
+    def _string(self, text: str) -> int:
+        return int(self.builder.CreateString(text))
