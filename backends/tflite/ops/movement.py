@@ -84,23 +84,7 @@ def slice_(out: Emitter, node: Node) -> None:
     out.add("STRIDED_SLICE", [x, *map(out.const, bounds)], node.outputs, "StridedSlice")
 
 
-def _pad_objection(node: Node) -> str | None:
-    if node.attr("mode") != "constant" or node.input(3) or min(node.inputs[1].ints) < 0:
-        return "PAD adds a constant on all axes"
-    return None
-
-
-@lowers("Pad", **MOVES, dtypes=types("float32 int32 int64"), max_rank=5, objects=_pad_objection)
-def pad(out: Emitter, node: Node) -> None:
-    x, value = node.inputs[0], node.input(2)
-    paddings = out.const(node.inputs[1].array.reshape(2, -1).T)
-    if value is None or value.scalar == (value.quant.zero_point if value.quant else 0):
-        out.add("PAD", [x, paddings], node.outputs, "Pad")
-    else:
-        out.add("PADV2", [x, paddings, value], node.outputs, "PadV2")
-
-
-declare("CONCATENATION PAD PADV2", Versions(2, 3))
+declare("CONCATENATION", Versions(2, 3))
 declare("DEQUANTIZE", Versions(2, 3, special=lambda operator: 3 if operand(operator).dtype == np.float16 else None))
 declare("SLICE", Versions(2, 4))
 declare("SPLIT", Versions(2, 4, data=1))

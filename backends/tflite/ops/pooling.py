@@ -35,7 +35,11 @@ def _resize_flags(node: Node) -> dict[str, bool] | None:
         return None
     scales = node.input(2)
     pairs = [(x.extent(axis), y.extent(axis)) for axis in (2, 3)]
-    if scales and scales.array.size and any(a * float(s) != b for (a, b), s in zip(pairs, scales.array[2:])):
+    if (
+        scales
+        and scales.array.size
+        and any(abs(a * float(s) - b) > 1e-6 * b for (a, b), s in zip(pairs, scales.array[2:]))
+    ):
         return None
     if mode == "pytorch_half_pixel" and all(b > 1 for _, b in pairs):
         mode = "half_pixel"
