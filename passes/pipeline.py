@@ -12,6 +12,8 @@ from qcompiler.passes.canonicalize.fuse_affine import fuse_affine
 from qcompiler.passes.canonicalize.fuse_pads import fuse_pads
 from qcompiler.passes.canonicalize.import_qdq import import_qdq
 from qcompiler.passes.canonicalize.normalize import normalize
+from qcompiler.passes.canonicalize.recognize_activations import recognize_activations
+from qcompiler.passes.canonicalize.recognize_norms import recognize_norms
 from qcompiler.passes.canonicalize.simplify import simplify
 from qcompiler.passes.canonicalize.study_outputs import study_outputs
 from qcompiler.passes.check.legality import check_legality
@@ -43,6 +45,8 @@ _FLOAT_GRAPH = (
     normalize,
     simplify,
     merge_common_subexpressions,
+    recognize_norms,
+    recognize_activations,
     cancel_transposes,
     fuse_pads,
     fuse_affine,
