@@ -1,60 +1,135 @@
-"""The JSON report."""
+"""The JSON report. It holds no times and no dates, so that the same inputs give the same report."""
 
 import json
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from qcompiler._files import write_files
 from qcompiler._version import VERSION
-from qcompiler.ir import Node, Tensor
+from qcompiler.ir import Node, Tensor, ops
 from qcompiler.report.compilation import Compilation
+from qcompiler.report.islands import float_islands
+from qcompiler.report.page import render_page
+from qcompiler.report.suspects import Suspect, around_its_grid, raising_flags, worst_nodes
+from qcompiler.report.trace import Trace, trace_tensors
+from qcompiler.verify.scoring import OutputScore
+from qcompiler.verify.verdict import RUINED_DB, poor_outputs
 
 SCHEMA = 1
+Json = dict[str, Any]
 
 
-def build_report(compilation: Compilation) -> dict[str, Any]:
-    context, scores = compilation.context, {score.name: score for score in compilation.verdict.scores}
-    return {
+def build_report(compilation: Compilation) -> Json:
+    context, verdict = compilation.context, compilation.verdict
+    nodes = context.judge.without_probes(compilation.inspector.quantized).all_nodes()
+    positions = {node: position for position, node in enumerate(nodes)}
+    traces, scores = trace_tensors(compilation), {score.name: score for score in verdict.scores}
+    islands = float_islands(nodes) if context.target.scheme.precision.static else []
+    report = {
         "schema": SCHEMA,
         "version": VERSION,
         "options": context.options.as_json(),
+        "size_bytes": compilation.size,
+        "verified": verdict.verified,
+        "basis": verdict.basis,
+        "synthetic": not context.data.real_verdict,
         "warnings": context.warnings,
         "notes": context.notes,
-        "outputs": [
-            {
-                "name": name,
-                "sqnr_db": scores[name].sqnr_db if scores else None,
-                "parts": [{"tensors": list(p.tensors), "sqnr_db": p.sqnr_db} for p in scores[name].parts]
-                if scores
-                else [],
-            }
-            for name in context.judge.output_names
-        ],
-        "nodes": [_node(node, compilation) for node in compilation.inspector.quantized.all_nodes()],
+        "selectors": [{"flag": s.flag, "selector": s.selector, "count": len(s.origins)} for s in context.selections],
+        "precisions": dict(Counter(map(compilation.precision_name, compilation.computing))),
+        "interface": {
+            "inputs": [_tensor(tensor) for tensor in compilation.graph.inputs],
+            "outputs": [_tensor(t) for t in compilation.graph.outputs if t.name in context.judge.output_names],
+        },
+        "outputs": [_output(name, scores.get(name), compilation) for name in context.judge.output_names],
+        "worst_nodes": [_suspect(s, positions[s.node], compilation) for s in worst_nodes(nodes, traces, compilation)],
+        "float_islands": [_island(island, positions) for island in islands],
+        "nodes": [_node(node, traces, compilation) for node in nodes],
     }
+    return {key: _strict(value) for key, value in report.items()}
 
 
-def write_report(report: dict[str, Any], path: Path) -> None:
-    write_files(path.parent, {path.name: [json.dumps(report, indent=1).encode()]})
+def write_report(report: Json, path: Path) -> None:
+    text = render_page(report) if path.suffix.lower() == ".html" else json.dumps(report, indent=1) + "\n"
+    write_files(path.parent, {path.name: [text.encode()]})
 
 
-def _node(node: Node, compilation: Compilation) -> dict[str, Any]:
+def _strict(value: Any) -> Any:
+    """A copy with null for NaN and the infinities, which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _output(name: str, score: OutputScore | None, compilation: Compilation) -> Json:
+    poor = score in poor_outputs(compilation.verdict, compilation.context)
     return {
-        "name": node.origin.name,
-        "op": node.origin.op if node.op == "Linear" else node.op,
-        "precision": compilation.precision_name(node),
-        "reason": node.reason,
-        "sqnr_db": None,
-        "inputs": [_tensor(tensor) for tensor in node.inputs if tensor.name],
-        "outputs": [_tensor(tensor) for tensor in node.outputs],
+        "name": name,
+        "sqnr_db": score and score.sqnr_db,
+        "state": score and ("ruined" if score.sqnr_db < RUINED_DB else "noisy" if poor else "good"),
+        "top1_agreement": score and score.top1_agreement,
+        "scored_before_selection": bool(score and score.probed),
+        "parts": [{"tensors": part.tensors, "sqnr_db": part.sqnr_db} for part in (score.parts if score else ())],
     }
 
 
-def _tensor(tensor: Tensor) -> dict[str, Any]:
+def _suspect(suspect: Suspect, position: int, compilation: Compilation) -> Json:
+    return {
+        "node": position,
+        "name": suspect.node.origin.name,
+        "noise_share": suspect.noise_share,
+        "drop_db": suspect.drop_db,
+        "flags": raising_flags(around_its_grid(suspect.node), compilation),
+    }
+
+
+def _island(island: Sequence[Node], positions: Mapping[Node, int]) -> Json:
+    reasons = Counter(node.reason for node in island)
+    return {"nodes": [positions[node] for node in island], "reasons": dict(reasons.most_common())}
+
+
+def _node(node: Node, traces: Mapping[str, Trace], compilation: Compilation) -> Json:
+    traced = [traces[tensor.name] for tensor in node.outputs if tensor.name in traces]
+    worst = min(traced, key=lambda trace: trace.sqnr_db, default=None)
+    added = node.op == "Convert"
+    return {
+        "name": node.name if added else node.origin.name,
+        "op": _onnx_type(node),
+        "sources": [] if added else [{"name": origin.name, "op": origin.op} for origin in node.origins],
+        "precision": compilation.precision_name(node),
+        "reason": node.reason or ("" if compilation.context.target.quantizes else "the target is float"),
+        "sqnr_db": worst and worst.sqnr_db,
+        "inputs": [_tensor(tensor) for tensor in node.inputs if tensor.name],
+        "outputs": [_tensor(tensor) | {"histogram": _histogram(tensor, traces)} for tensor in node.outputs],
+    }
+
+
+def _onnx_type(node: Node) -> str:
+    if node.op not in ops.OWN:
+        return node.op
+    if node.op == "Convert":
+        return "QuantizeLinear" if node.output.quant else "DequantizeLinear"
+    if node.op == "Linear":
+        return "Gemm" if node.origin.op == "Gemm" else "MatMul"
+    return "Sqrt"  # Rsqrt, with its reciprocal
+
+
+def _histogram(tensor: Tensor, traces: Mapping[str, Trace]) -> Json | None:
+    return traces[tensor.name].histogram.as_json() if tensor.name in traces else None
+
+
+def _tensor(tensor: Tensor) -> Json:
     quant = tensor.quant
     return {
         "name": tensor.name,
         "dtype": tensor.stored_dtype.name,
-        "scale": quant.scale.tolist() if quant else None,
-        "zero_point": quant.zero_point.tolist() if quant else None,
+        "shape": tensor.shape and [dim if isinstance(dim, int) else None for dim in tensor.shape],
+        "scale": quant and quant.scale.tolist(),
+        "zero_point": quant and quant.zero_point.tolist(),
+        "range": quant.bounds if quant and quant.axis is None and tensor.value is None else None,
     }

@@ -1,0 +1,70 @@
+"""Which nodes cost the most accuracy, and the flags that raise them."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from qcompiler.ir import Node, Precision, ops
+from qcompiler.report.compilation import Compilation
+from qcompiler.report.trace import Trace
+
+_MOST = 10
+_CLEAN_DB = 50.0  # the best that 8 bits can do: an exact input counts as this, or every first node would look worst
+_LEAST_DROP_DB = 0.1
+_LEAST_SHARE = 0.001
+_HAND_ON = ops.CLAMPS | ops.REARRANGEMENTS | {"Convert"}
+
+
+@dataclass(frozen=True)
+class Suspect:
+    node: Node
+    drop_db: float | None
+    noise_share: float | None
+
+
+def worst_nodes(nodes: Iterable[Node], traces: Mapping[str, Trace], compilation: Compilation) -> list[Suspect]:
+    """By their share of the outputs' noise where that was estimated, else by the drop in SQNR across them."""
+    shares = _noise_shares(compilation)
+    suspects = [
+        Suspect(node, _drop(node, traces), shares.get(node.name))
+        for node in nodes
+        if node.op != "Convert" and node.precision is not Precision.FLOAT
+    ]
+    weights = {suspect: (suspect.noise_share if shares else suspect.drop_db) or 0 for suspect in suspects}
+    ranked = sorted(suspects, key=lambda suspect: -weights[suspect])[:_MOST]
+    return [suspect for suspect in ranked if weights[suspect] >= (_LEAST_SHARE if shares else _LEAST_DROP_DB)]
+
+
+def _noise_shares(compilation: Compilation) -> dict[str, float]:
+    return {}
+
+
+def _drop(node: Node, traces: Mapping[str, Trace]) -> float | None:
+    before, after = ([traces[t.name].sqnr_db for t in side if t.name in traces] for side in (node.inputs, node.outputs))
+    return min([*before, _CLEAN_DB]) - min(after) if after else None
+
+
+def around_its_grid(node: Node) -> list[Node]:
+    """The node, and the integer nodes that write or read its result: while any of them remains, so does the grid."""
+    found = [node]
+    for member in found:
+        if member.op in ops.MOVEMENTS:  # it only shows what was rounded before it
+            found += _integer((tensor.producer for tensor in ops.data_inputs(member)), found)
+    writers = set(found)
+    for member in found:
+        if member in writers or member.op in _HAND_ON:
+            found += _integer((reader for tensor in member.outputs for reader in tensor.consumers), found)
+    return [member for member in found if member.op != "Convert"]
+
+
+def _integer(nodes: Iterable[Node | None], known: list[Node]) -> list[Node]:
+    return [node for node in dict.fromkeys(nodes) if node and node.precision.static and node not in known]
+
+
+def raising_flags(nodes: Iterable[Node], compilation: Compilation) -> list[str]:
+    """One shell-quoted flag for each source node. No flag can name a node that an interface flag added."""
+    integer_only = compilation.context.target.integer_only
+    flag = "--keep-int16" if integer_only else "--keep-float"
+    raisable = (node for node in nodes if not (integer_only and node.precision is Precision.INT16))
+    names = dict.fromkeys(node.origin.name for node in raisable if node.origin.outputs)
+    return [flag + ("=" if name.startswith("-") else " ") + shlex.quote(name) for name in names]

@@ -1,0 +1,85 @@
+"""Following noise along the graph: the float graph and the quantized one, run side by side on ONNX Runtime."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qcompiler.calibration.ports import Feeds
+from qcompiler.ir import Array, Graph, Tensor, ops
+from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.sessions import RUNTIME_ERRORS
+from qcompiler.report.compilation import Compilation
+from qcompiler.report.histogram import Histogram
+from qcompiler.verify.parts import Part, Scored
+from qcompiler.verify.scoring import Tally
+
+
+@dataclass
+class Trace:
+    """One tensor of the quantized graph, against its counterpart in the float graph."""
+
+    reference: Tensor
+    tally: Tally
+    histogram: Histogram = field(default_factory=Histogram)
+
+    @property
+    def sqnr_db(self) -> float:
+        return min(part.sqnr_db for part in self.tally.parts())
+
+    def add(self, expected: Array, actual: Array) -> None:
+        if bounds := _bounds_that_matter(self.reference):
+            expected, actual = expected.clip(*bounds), actual.clip(*bounds)
+        self.tally.add(expected, actual)
+        self.histogram.add(expected)
+
+
+def trace_tensors(compilation: Compilation) -> dict[str, Trace]:
+    """By the name of each activation outside If and Loop bodies. Empty if the graph rejects the samples."""
+    planned, quantized = compilation.inspector.planned, compilation.inspector.quantized
+    floats, scored = {tensor.name: tensor for tensor in planned.values()}, compilation.context.judge.scored
+    traces = {
+        tensor: Trace(reference, Tally(scored.get(reference.name) or _whole(reference)))
+        for tensor in quantized.values()
+        if tensor.is_activation and (reference := _counterpart(tensor, floats))
+    }
+    if not traces:
+        return {}
+    references = list(dict.fromkeys(trace.reference for trace in traces.values()))
+    runs = (_run(planned, references, compilation.samples), _run(quantized, list(traces), compilation.samples))
+    try:
+        for expected, actual in zip(*runs):
+            for tensor, trace in traces.items():
+                trace.add(expected[trace.reference], actual.pop(tensor))
+            expected.clear()  # or two samples' activations would be held at once
+    except RUNTIME_ERRORS:
+        return {}
+    return {tensor.name: trace for tensor, trace in traces.items()}
+
+
+def _run(graph: Graph, tensors: Sequence[Tensor], samples: Sequence[Feeds]) -> Iterator[dict[Tensor, Array]]:
+    session = export(graph, tensors).session(optimize=False)  # with every tensor an output, nothing could be fused
+    for feeds in samples:
+        yield dict(zip(tensors, session.run(None, stored(graph, feeds))))
+
+
+def _counterpart(tensor: Tensor, floats: dict[str, Tensor]) -> Tensor | None:
+    """Conversions add tensors with new names: after the one that they convert, or before a graph's output."""
+    while tensor.name not in floats:
+        converted = (node.output for node in tensor.consumers if node.op == "Convert")
+        if output := next((twin for twin in converted if twin.exported), None):
+            return floats.get(output.name)
+        if (conversion := tensor.made_by("Convert")) is None:
+            return None
+        tensor = conversion.inputs[0]
+    return floats[tensor.name]
+
+
+def _bounds_that_matter(tensor: Tensor) -> tuple[float, float] | None:
+    """A tensor that only a clamp reads is stored on the clamp's range, and loses nothing by it."""
+    reader = tensor.sole_consumer
+    return ops.clamp_bounds(reader) if reader and reader.inputs[0] is tensor else None
+
+
+def _whole(tensor: Tensor) -> Scored:
+    return Scored(tensor.name, (Part(tensor.name, ""),), np.zeros((), np.uint16))
