@@ -1,18 +1,34 @@
 """From a checked graph to a TFLite file. One node, one operator, and no decisions."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph
+from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Slot, Subgraph
-from qcompiler.backends.tflite.versions import oldest_runtime
+from qcompiler.backends.tflite.versions import OLDEST, Release, oldest_runtime
 from qcompiler.backends.tflite.writer import serialize
 
 
+def emitter() -> Emitter:
+    """For the main subgraph of a new program."""
+    return Emitter([], "main", lambda out, node: LOWERINGS[node.op](out, node))
+
+
 def lower(graph: Graph) -> list[Subgraph]:
-    subgraphs: list[Subgraph] = []
-    Emitter(subgraphs, "main", lambda out, node: LOWERINGS[node.op](out, node)).lower(graph)
-    return subgraphs
+    out = emitter()
+    out.lower(graph)
+    return out.subgraphs
+
+
+def all_operators(subgraphs: list[Subgraph]) -> list[Operator]:
+    return [operator for subgraph in subgraphs for operator in subgraph.operators]
+
+
+def encoded(metadata: Mapping[str, str]) -> dict[str, bytes]:
+    return {key: value.encode() for key, value in metadata.items()}
 
 
 def emit(graph: Graph, context: Context) -> Artifact:
@@ -42,14 +58,24 @@ def _store_as_half(subgraph: Subgraph) -> None:
 
 
 def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
-    needs = [(oldest_runtime(operator), operator) for subgraph in subgraphs for operator in subgraph.operators]
-    major, minor = max(oldest for oldest, _ in needs)
-    wanted = context.options.runtime_version
-    if wanted and (major, minor) > wanted:
-        late = {f"\n  {op.label}: {op.code} needs {v[0]}.{v[1]}": None for v, op in needs if v > wanted}
-        raise CompileError(
-            f"runtime {wanted[0]}.{wanted[1]} cannot run some nodes:{''.join(late)}\nTry --keep-float on them."
-        )
-    metadata = {key: value.encode() for key, value in graph.metadata.items()}
-    metadata["min_runtime_version"] = f"{major}.{minor}.0".encode().ljust(16, b"\0")
-    return Artifact(serialize(subgraphs, metadata), (f"needs TFLite or LiteRT {major}.{minor} or newer",))
+    major, minor = _oldest_runtime(subgraphs, context.options.runtime_version)
+    notes = [f"needs TFLite or LiteRT {major}.{minor} or newer"]
+    metadata = encoded(graph.metadata) | {"min_runtime_version": f"{major}.{minor}.0".encode().ljust(16, b"\0")}
+    files: dict[str, str] = {}
+    if consumer := context.options.consumer:
+        entries, files = consumer_parts(consumer, metadata.pop(consumer).decode(), subgraphs[0])
+        metadata |= entries
+    elif graph.metadata.get("author") == "Ultralytics":
+        notes.append("Ultralytics' own predictor would misread this file; --for ultralytics follows its conventions")
+    chunks = serialize(subgraphs, metadata)
+    if files:
+        chunks.append(zipped(files, sum(memoryview(chunk).nbytes for chunk in chunks)))  # type: ignore[arg-type]
+    return Artifact(chunks, tuple(notes))
+
+
+def _oldest_runtime(subgraphs: list[Subgraph], wanted: Release | None) -> Release:
+    needs = [(oldest_runtime(operator), operator) for operator in all_operators(subgraphs)]
+    if wanted and (late := [f"\n  {op.label}: {op.code} needs {v[0]}.{v[1]}" for v, op in needs if v > wanted]):
+        nodes = "".join(dict.fromkeys(late))
+        raise CompileError(f"runtime {wanted[0]}.{wanted[1]} cannot run some nodes:{nodes}\nTry --keep-float on them.")
+    return max((oldest for oldest, _ in needs), default=OLDEST)

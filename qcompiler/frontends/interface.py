@@ -10,9 +10,10 @@ from qcompiler._errors import UsageError
 from qcompiler._options import Options
 from qcompiler.calibration.images import Normalization
 from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.frontends import consumers
 from qcompiler.frontends.roles import channel_axis
 from qcompiler.ir import Array, Builder, Graph, Node, Origin, Quant, Tensor
-from qcompiler.ir.rewriting import redirect, substitute
+from qcompiler.ir.rewriting import insert, redirect, substitute
 
 Change = Callable[[Array], Array]
 
@@ -35,6 +36,22 @@ class Interface:
 
 
 def change_interface(graph: Graph, ports: Sequence[Port], options: Options) -> Interface:
+    implied = consumers.implied_options(ports, options)
+    interface = _apply_flags(graph, ports, implied)
+    if options.consumer == "mediapipe":
+        consumers.describe_for_mediapipe(graph, implied)
+        if not options.pixel_input and (options.input_type or options.io) != "uint8":
+            graph.inputs[0].pinned = graph.inputs[0].storage = None  # any pixels are floats, as no flag says otherwise
+    if options.consumer == "ultralytics":
+        factors = consumers.describe_for_ultralytics(graph, implied)
+        for tensor in [tensor for tensor in graph.outputs if tensor.name in factors]:
+            _scale_output(graph, tensor, factors[tensor.name])
+            interface.add(tensor.name, partial(np.multiply, factors[tensor.name]))
+    _set_types(graph, options)
+    return interface
+
+
+def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Interface:
     interface = Interface()
     images = {port.name: port for port in ports if port.channel_axis is not None}
     if options.pixel_input and not images:
@@ -50,11 +67,14 @@ def change_interface(graph: Graph, ports: Sequence[Port], options: Options) -> I
         if options.channels_last and channel_axis(tensor) == 1:
             replace_output(graph, tensor, "--channels-last", lambda b, y: b.move_axis(y, 1, -1))
             interface.add(tensor.name, _channels_last)
+    return interface
+
+
+def _set_types(graph: Graph, options: Options) -> None:
     for tensors, kind in ((graph.inputs, options.input_type), (graph.outputs, options.output_type)):
         for tensor in tensors:
             if (kind or options.io) not in (None, "float") and tensor.is_float and tensor.storage is None:
                 tensor.storage = np.dtype(kind or options.io)
-    return interface
 
 
 def replace_input(
@@ -77,6 +97,19 @@ def replace_output(graph: Graph, old: Tensor, flag: str, compute: Callable[[Buil
     graph.nodes += _credited(b, flag)
     graph.set_outputs([new if tensor is old else tensor for tensor in graph.outputs])
     _forget_declared(graph, old, new)
+
+
+def _scale_output(graph: Graph, tensor: Tensor, factors: Array) -> None:
+    """Multiply along one axis. Where a Concat joins the output there, each part is scaled before they share a grid."""
+    axis, join = int(np.argmax(factors.shape)), tensor.made_by("Concat")
+    if join is None or join.attr("axis") % tensor.rank != axis or tensor.outputs:
+        replace_output(graph, tensor, "--for", lambda b, y: b.Mul(y, factors))
+        return
+    b, ends = Builder(graph, join), np.cumsum([part.extent(axis) for part in join.inputs])
+    for position, share in enumerate(np.split(factors, ends[:-1], axis)):
+        if (share != 1).any():
+            join.inputs[position] = b.Mul(join.inputs[position], share)
+    insert(graph, {join: b.nodes})
 
 
 def _credited(b: Builder, flag: str) -> list[Node]:
