@@ -1,12 +1,12 @@
 """One compile, from a model and options to a verified result."""
 
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qcompiler._errors import CompileError, UsageError
+from qcompiler._files import scratch_folder
 from qcompiler._inspection import Inspector
 from qcompiler._options import SPECS, Options
 from qcompiler._pass_manager import Context, choose_passes, run_passes
@@ -27,14 +27,14 @@ from qcompiler.verify.judge import Judge
 from qcompiler.verify.verdict import apply_gates, check_measurable, verify
 
 
-def compile_model(model: Any, options: Options, progress: Progress | None = None) -> Result:
-    """Writes the reports and the output that the options name; the output only if every gate passes."""
+def compile_model(model: Any, options: Options, progress: Progress | None = None, folder: Path = Path()) -> Result:
+    """Writes the reports and the output that the options name, in `folder`; the output only if every gate passes."""
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
-    _check_outputs(model, options)
-    with tempfile.TemporaryDirectory(prefix="qcompile-") as scratch:
+    _check_outputs(model, options, folder)
+    with scratch_folder() as scratch:
         with progress.step("load"):
-            graph, context = prepare(model, options, target, Path(scratch))
+            graph, context = prepare(model, options, target, scratch)
         context.progress, context.pending = progress, passes
         inspector = Inspector(graph, context)
         run_passes(graph, context, inspector.after_pass)
@@ -46,10 +46,10 @@ def compile_model(model: Any, options: Options, progress: Progress | None = None
         advise(compilation)
         result = Result(compilation)
     for path in options.report:
-        result.save_report(path)
+        result.save_report(folder / path)
     apply_gates(verdict, context)
     if options.output:
-        result.save(options.output)
+        result.save(folder / options.output)
     return result
 
 
@@ -95,13 +95,19 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
     return graph, context
 
 
-def _check_outputs(model: Any, options: Options) -> None:
-    for path in filter(None, (options.output, *options.report)):
+def _check_outputs(model: Any, options: Options, folder: Path) -> None:
+    for path in (folder / name for name in (options.output, *options.report) if name):
         if path.is_dir():
             raise UsageError(f"{path} is a folder; name the file to write")
-        inputs = [given for given in (model, options.calib, options.eval) if isinstance(given, str | os.PathLike)]
+        inputs = [
+            given
+            for given in (model, options.calib, options.eval, options.labels)
+            if isinstance(given, str | os.PathLike)
+        ]
         if path.exists() and any(Path(given).exists() and path.samefile(given) for given in inputs):
             raise UsageError(f"{path} is an input of this compile; name another file to write")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not os.access(folder, os.W_OK):
-            raise CompileError(f"cannot write {path}: {folder} is read-only")
+        parent = next(parent for parent in path.absolute().parents if parent.exists())
+        if not parent.is_dir():
+            raise UsageError(f"cannot write {path}: {parent} is not a folder")
+        if not os.access(parent, os.W_OK) and not path.is_char_device():
+            raise CompileError(f"cannot write {path}: {parent} is read-only")

@@ -32,6 +32,8 @@ def function(value: Any) -> Any:
 def path(value: Any) -> Path:
     if not isinstance(value, str | os.PathLike) or value == "" or "\0" in os.fspath(value):
         raise ValueError(f"expected a path, not {value!r}")
+    if any(character in os.fspath(value) for character in "\b\t\n\f\r"):
+        raise ValueError(f"the path {value!r} has a control character; write / between folders, not a backslash")
     return Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
@@ -44,7 +46,7 @@ def report_path(value: Any) -> Path:
 def data(value: Any) -> Any:
     if isinstance(value, str | os.PathLike):
         return path(value)
-    if not isinstance(value, Iterable):
+    if not isinstance(value, Iterable) and not hasattr(value, "__getitem__"):  # a PyTorch Dataset has only that
         raise ValueError(f"expected a path or an iterable of samples, not {value!r}")
     return value
 

@@ -1,7 +1,10 @@
 """Samples from .npy, .npz and TensorProto files. Stacks are read a slice at a time, so memory is flat in samples."""
 
 import math
+import shutil
 import struct
+import tempfile
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,17 +18,36 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from qcompiler._errors import UsageError, first_line
-from qcompiler.calibration.ports import Feeds, Port, conform, match_keys
+from qcompiler._files import NO_ROOM
+from qcompiler.calibration.ports import Feeds, Port, by_name, conform, match_keys
+from qcompiler.frontends.external_data import LFS_POINTER
 from qcompiler.ir import Array
 
 Loader = Callable[[], Feeds]
+SUFFIXES = (".npz", ".npy")
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    tokenize.TokenError,
+    DecodeError,
+)
+_NOT_ARRAYS = {
+    LFS_POINTER: "a Git LFS pointer, not the data itself: run `git lfs pull`",
+    b"\x80": "pickled, and is not loaded since a pickle can run code. Save plain arrays with numpy.savez.",
+}
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, DecodeError) as error:
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise
         raise UsageError(f"cannot read {path}: {first_line(error)}") from None
 
 
@@ -46,10 +68,24 @@ class _Stored:
                 "Save plain arrays, one .npz a sample if their shapes differ."
             )
 
+    @property
+    def compressed(self) -> bool:
+        return self.member is not None and self.member.compress_type != zipfile.ZIP_STORED
+
+    def unpack(self, scratch: Path) -> None:
+        """Move to a plain file, since every seek in a compressed one inflates it from its start."""
+        with (
+            _reading(self.path),
+            self._open() as packed,
+            tempfile.NamedTemporaryFile(dir=scratch, delete=False) as plain,
+        ):
+            shutil.copyfileobj(packed, plain)
+        self.path, self.member = Path(plain.name), None
+
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
         with self.path.open("rb") as file:
-            if self.member and self.member.compress_type != zipfile.ZIP_STORED:
+            if self.member and self.compressed:
                 with zipfile.ZipFile(file) as archive, archive.open(self.member) as packed:
                     yield packed
                 return
@@ -62,14 +98,26 @@ class _Stored:
         """The whole array, or the `index`-th block of this shape."""
         shape = self.shape if shape is None else shape
         with _reading(self.path), self._open() as file:
-            if self.fortran:
+            start = file.tell() + self.header
+            if self.fortran and self.compressed:
                 return np.asarray(np.lib.format.read_array(file).reshape(-1, *shape)[index])
+            if self.fortran:
+                rows = np.memmap(self.path, self.dtype, "r", start, self.shape, "F")
+                count = rows.size // math.prod(shape)
+                return np.array(np.split(rows, count)[index] if count > 1 else rows, order="C").reshape(shape)
             size = math.prod(shape) * self.dtype.itemsize
-            file.seek(self.header + index * size, 1)
-            return np.frombuffer(file.read(size), self.dtype).reshape(shape)
+            file.seek(start + index * size)
+            if len(block := file.read(size)) < size:
+                raise UsageError(f"{self.path} is truncated")
+            return np.frombuffer(block, self.dtype).reshape(shape)
 
 
 def _members(path: Path, ports: Sequence[Port]) -> dict[str, _Stored]:
+    with _reading(path), path.open("rb") as file:
+        head = file.read(64)
+    for magic, kind in _NOT_ARRAYS.items():
+        if head.startswith(magic):
+            raise UsageError(f"{path} is {kind}")
     if path.suffix.lower() == ".npy":
         if len(ports) != 1:
             raise UsageError(f"{path} holds one array, but the model has {len(ports)} inputs: use an .npz, by name")
@@ -107,13 +155,30 @@ def stacked(members: dict[str, Any], ports: Sequence[Port], where: str) -> list[
         return np.asarray(member.reshape(count, *shape)[index % count])
 
     def load(index: int) -> Feeds:
-        return conform({name: block(name, index) for name in splits}, ports, f"{where}, sample {index}")
+        return conform(
+            {name: block(name, index) for name in splits}, ports, f"{where}, sample {index}" if total > 1 else where
+        )
 
-    return [partial(load, index) for index in range(0 if 0 in counts else max(counts, default=1))]
+    total = 0 if 0 in counts else max(counts, default=1)
+    return [partial(load, index) for index in range(total)]
 
 
-def stack_file(path: Path, ports: Sequence[Port]) -> list[Loader]:
-    return stacked(_members(path, ports), ports, str(path))
+def stack_file(path: Path, ports: Sequence[Port], scratch: Path) -> list[Loader]:
+    members = _members(path, ports)
+    loaders = stacked(members, ports, str(path))
+    for member in members.values():
+        if member.compressed:
+            member.unpack(scratch)
+    return loaders
+
+
+def batch(item: Any, ports: Sequence[Port], where: str) -> list[Loader]:
+    """The samples in one item of an iterable: itself, or several if it is a batch as a DataLoader gives."""
+    arrays = by_name(item, ports, where)
+    fits = all(port.fits(arrays[port.name].shape) or port.fits((1, *arrays[port.name].shape)) for port in ports)
+    if fits and not (ports and all(port.takes_any_batch and arrays[port.name].size for port in ports)):
+        return [partial(conform, arrays, ports, where)]
+    return stacked(arrays, ports, where)
 
 
 def sample_file(path: Path, ports: Sequence[Port]) -> Feeds:
@@ -126,5 +191,5 @@ def test_data_set(folder: Path, ports: Sequence[Port]) -> Feeds:
         files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
         tensors = [onnx.TensorProto.FromString(file.read_bytes()) for file in files]
         arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}
-        by_name = all(port.name in arrays for port in ports)
-        return conform(arrays if by_name else [*map(onnx.numpy_helper.to_array, tensors)], ports, str(folder))
+        named = all(port.name in arrays for port in ports)
+        return conform(arrays if named else [*map(onnx.numpy_helper.to_array, tensors)], ports, str(folder))

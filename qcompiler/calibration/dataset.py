@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler._errors import UsageError
+from qcompiler._errors import UsageError, listing
 from qcompiler._options import Options
 from qcompiler.calibration import arrays, images, synthetic
 from qcompiler.calibration.arrays import Loader
-from qcompiler.calibration.ports import Feeds, Port, conform, match_keys
+from qcompiler.calibration.ports import Feeds, Port, by_name
 
 DEFAULT_MOST = 1000
 _MOST_HELD_OUT = 8
@@ -91,32 +92,37 @@ def load_dataset(ports: Sequence[Port], options: Options, scratch: Path, calibra
 
 
 def read_samples(data: Any, ports: Sequence[Port], options: Options, scratch: Path, most: int | None) -> Samples:
+    """At most `most` samples, all read once, so that a bad one shows before any work is done."""
     if isinstance(data, Path):
-        loaders = _from_path(data, ports, options)
-    elif isinstance(data, Mapping):
-        keys = match_keys(list(data), ports, "the data")
-        loaders = arrays.stacked({name: np.asarray(data[key]) for name, key in keys.items()}, ports, "the data")
-    elif hasattr(data, "shape") and len(ports) == 1:
-        loaders = arrays.stacked({ports[0].name: data}, ports, "the data")
+        loaders = _from_path(data, ports, options, scratch)
+    elif isinstance(data, Mapping) or (hasattr(data, "shape") and len(ports) == 1):
+        loaders = arrays.stacked(by_name(data, ports, "the data"), ports, "the data")
+    elif isinstance(data, Sequence) and data and all(isinstance(item, str | os.PathLike) for item in data):
+        loaders = _from_files([Path(item) for item in data], "the list of files", ports, options)
     elif isinstance(data, Sequence):
-        loaders = [partial(conform, sample, ports, f"sample {index}") for index, sample in enumerate(data)]
+        loaders = list(_from_items(data, ports))
     else:
-        loaders = _spool(itertools.islice(data, most), ports, Path(tempfile.mkdtemp(dir=scratch)))
+        loaders = _spool(itertools.islice(_from_items(data, ports), most or DEFAULT_MOST), ports, scratch)
     if not loaders:
         raise UsageError(f"{data if isinstance(data, Path) else 'the data'} holds no samples")
     samples = Samples(tuple(loaders)).spread(most or len(loaders))
-    samples.loaders[0]()  # so that most mistakes show before any work is done
+    for load in samples.loaders:
+        load()
     return samples
 
 
-def _spool(items: Iterable[Any], ports: Sequence[Port], folder: Path) -> list[Loader]:
+def _from_items(items: Iterable[Any], ports: Sequence[Port]) -> Iterator[Loader]:
+    for index, item in enumerate(items):
+        yield from arrays.batch(item, ports, f"item {index} of the data")
+
+
+def _spool(loaders: Iterable[Loader], ports: Sequence[Port], scratch: Path) -> list[Loader]:
     """An iterable may run only once, and is read several times."""
-    loaders: list[Loader] = []
-    for index, sample in enumerate(items):
-        file = folder / f"{index}.npz"
-        np.savez(file, *conform(sample, ports, f"sample {index}").values())
-        loaders.append(partial(_unspool, file, ports))
-    return loaders
+    folder, spooled = Path(tempfile.mkdtemp(dir=scratch)), list[Loader]()
+    for index, load in enumerate(loaders):
+        np.savez(folder / f"{index}.npz", *load().values())
+        spooled.append(partial(_unspool, folder / f"{index}.npz", ports))
+    return spooled
 
 
 def _unspool(file: Path, ports: Sequence[Port]) -> Feeds:
@@ -124,31 +130,51 @@ def _unspool(file: Path, ports: Sequence[Port]) -> Feeds:
         return {port.name: archive[f"arr_{i}"] for i, port in enumerate(ports)}
 
 
-def _from_path(path: Path, ports: Sequence[Port], options: Options) -> list[Loader]:
+def _from_path(path: Path, ports: Sequence[Port], options: Options, scratch: Path) -> list[Loader]:
     if not path.exists():
         raise UsageError(f"cannot read {path}: there is no such file or folder")
-    if path.is_file() and path.suffix.lower() in (".npz", ".npy"):
-        return arrays.stack_file(path, ports)
-    files = [path] if path.is_file() else _walk(path)
-    if sets := sorted({file.parent for file in files if file.name == "input_0.pb"}):
+    files = sample_files(path)
+    if len(files) == 1 and files[0].suffix.lower() in arrays.SUFFIXES:
+        return arrays.stack_file(files[0], ports, scratch)
+    return _from_files(files, str(path), ports, options)
+
+
+def _from_files(files: Sequence[Path], where: str, ports: Sequence[Port], options: Options) -> list[Loader]:
+    """Files of other kinds than the samples', such as labels, are passed over."""
+
+    def ending_in(*suffixes: str) -> list[Path]:
+        return [file for file in files if file.suffix.lower() in suffixes]
+
+    if sets := sorted({file.parent for file in files if file.name == "input_0.pb"}, key=_natural):
         return [partial(arrays.test_data_set, folder, ports) for folder in sets]
-    stored = [file for file in files if file.suffix.lower() in (".npz", ".npy")]
-    photos = [file for file in files if file.suffix.lower() in images.SUFFIXES]
-    if len(photos) > len(stored):
-        port = images.check_ports(ports, path)
+    stored, photos = max(ending_in(".npz"), ending_in(".npy"), key=len), ending_in(*images.SUFFIXES)
+    if len(photos) > len(stored) or (len(photos) == len(stored) > 0 and (options.mean or options.std)):
+        port = images.check_ports(ports, where)
         scaling = images.Normalization.of(port, options)
         return [partial(images.read_image, file, port, scaling, options.resize) for file in photos]
-    if not stored:
-        raise UsageError(f"{path} holds no samples: expected images, .npz or .npy files, or test_data_set_* folders")
-    return [partial(arrays.sample_file, file, ports) for file in stored]
+    if stored:
+        return [partial(arrays.sample_file, file, ports) for file in stored]
+    if ending_in(".pkl", ".pickle", ".pt", ".pth"):
+        raise UsageError(f"{where} holds pickled data, which is not loaded since it can run code. Use numpy.savez.")
+    found = f"only {listing(file.name for file in files)}" if files else "it is empty"
+    raise UsageError(
+        f"{where} holds no samples ({found}). Give images, .npz or .npy files, or test_data_set_* folders."
+    )
 
 
-def _walk(folder: Path) -> list[Path]:
-    """Ordered by name first, so that sorting photos into subfolders changes nothing."""
+def _natural(name: str | Path) -> list[str | int]:
+    """A key that sorts 2 before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(name)))]
+
+
+def sample_files(path: Path) -> list[Path]:
+    """The visible files at or under a path. In order of name, so that sorting them into folders changes nothing."""
+    if path.is_file():
+        return [path]
     files = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(path, followlinks=True):
         real = Path(parent).resolve()
         visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
         folders[:] = [name for name in visible if not real.is_relative_to(Path(parent, name).resolve())]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(files, key=lambda file: (file.stem, file))
+    return sorted(filter(Path.is_file, files), key=lambda file: (_natural(file.stem), file))

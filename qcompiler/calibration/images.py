@@ -18,10 +18,10 @@ SUFFIXES = frozenset(
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _LETTERBOX_GRAY = 114
 _COMMON_CHOICES = """
-  --mean 0 --std 255                                    0..1
-  --mean 127.5 --std 127.5                              -1..1
+  --mean 0 --std 255                                      0..1
+  --mean 127.5 --std 127.5                                -1..1
   --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375  ImageNet
-  --mean 0 --std 1                                      0..255"""
+  --mean 0 --std 1                                        0..255"""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,12 @@ class Normalization:
         values = (pixels[..., self.order].astype(np.float32) - self.mean) / self.std
         batch = tuple(dim if isinstance(dim, int) else 1 for dim in port.shape[:-3])
         values = np.moveaxis(np.broadcast_to(values, batch + values.shape), -1, port.channel_axis)
+        if port.dtype.kind in "iu":
+            values, limits = np.rint(values), np.iinfo(port.dtype)
+            if values.min() < limits.min or values.max() > limits.max:
+                raise UsageError(
+                    f"(pixel - mean) / std does not fit '{port.name}', which is {port.dtype}: check --mean and --std"
+                )
         return np.ascontiguousarray(values, port.dtype)
 
     def to_pixels(self, values: Array, axis: int) -> Array:
@@ -83,15 +89,15 @@ def image_size(port: Port, fallback: tuple[int, int]) -> tuple[int, int]:
     return height if isinstance(height, int) else fallback[0], width if isinstance(width, int) else fallback[1]
 
 
-def check_ports(ports: Sequence[Port], folder: Path) -> Port:
+def check_ports(ports: Sequence[Port], where: str) -> Port:
     """The one input that images can feed."""
     images = [port for port in ports if port.channel_axis is not None and channel_count(port) in _MODES]
     if not images:
         shapes = ", ".join(f"'{port.name}' {port.shape_text}" for port in ports)
-        raise UsageError(f"{folder} holds images, but no input looks like one ({shapes}). Give arrays in an .npz.")
+        raise UsageError(f"{where} holds images, but no input looks like one ({shapes}). Give arrays in an .npz.")
     if unfed := [port.name for port in ports if port is not images[0]]:
         raise UsageError(
-            f"the images in {folder} feed '{images[0].name}' and leave {', '.join(map(repr, unfed))} unfed. "
+            f"the images in {where} feed '{images[0].name}' and leave {', '.join(map(repr, unfed))} unfed. "
             "Freeze other inputs with --set-input NAME=VALUE, or give arrays for all in .npz files."
         )
     return images[0]
@@ -103,8 +109,8 @@ def read_image(path: Path, port: Port, normalization: Normalization, resize: str
             image = ImageOps.exif_transpose(file)
             if image.mode.startswith("I"):  # Pillow clips 16-bit samples rather than scaling them
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGBA" if image.mode == "P" else image.mode).convert(_MODES[channel_count(port)])
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert(_MODES[channel_count(port)])
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UsageError(f"cannot read the image {path}: {first_line(error)}") from None
     size, method = image_size(port, (image.height, image.width))[::-1], Image.Resampling.BILINEAR
     if resize == "crop":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler._errors import UsageError, nearest
+from qcompiler._errors import UsageError, first_line, nearest
 from qcompiler.ir import Array, Dim
 
 Feeds = dict[str, Array]
@@ -28,6 +28,12 @@ class Port:
         return len(shape) == len(self.shape) and all(isinstance(a, str) or a == b for a, b in zip(self.shape, shape))
 
     @property
+    def takes_any_batch(self) -> bool:
+        """Whether its first axis is dynamic, and surely a batch rather than a length."""
+        first = self.shape[0] if self.shape else None
+        return isinstance(first, str) and (self.channel_axis is not None or "batch" in first.lower() or first == "N")
+
+    @property
     def shape_text(self) -> str:
         return "[" + ", ".join("?" if str(dim).startswith("~") else str(dim) for dim in self.shape or ()) + "]"
 
@@ -41,7 +47,7 @@ class Port:
         return UsageError(problem)
 
     def conform(self, value: Any, where: str) -> Array:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        array = as_array(value, where)
         if not self.fits(array.shape):
             if not self.fits((1, *array.shape)):
                 raise self.misfit(array.shape, where)
@@ -50,12 +56,20 @@ class Port:
         if array.dtype.kind not in ("f" if wants_reals else "iub") and array.dtype != self.dtype:
             hint = ". Arrays are given as the model takes them, already normalized" if wants_reals else ""
             raise UsageError(f"{where}: '{self.name}' holds {array.dtype}, but the model takes {self.dtype}{hint}")
-        result = array.astype(self.dtype, copy=False)
-        if wants_reals and (np.isnan(result).any() or np.isposinf(result).any()):  # -inf is how masks are written
+        with np.errstate(over="ignore"):
+            result = array.astype(self.dtype, copy=False)
+        if self.dtype.kind == "f" and not (result < np.inf).all():  # -inf is how masks are written
             raise UsageError(f"{where}: '{self.name}' holds NaN or infinity")
         if not wants_reals and not np.array_equal(result, array):
             raise UsageError(f"{where}: '{self.name}' holds values that do not fit the model's {self.dtype}")
         return result
+
+
+def as_array(value: Any, where: str) -> Array:
+    try:
+        return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{where} is not an array: {first_line(error)}") from None
 
 
 def match_keys(keys: Sequence[str], ports: Sequence[Port], where: str) -> dict[str, str]:
@@ -64,20 +78,24 @@ def match_keys(keys: Sequence[str], ports: Sequence[Port], where: str) -> dict[s
         return {ports[0].name: "arr_0"}
     for port in ports:
         if port.name not in keys:
-            raise UsageError(
-                f"{where} has no key '{port.name}', which is an input of the model. {nearest(port.name, keys)}"
-            )
+            advice = nearest(port.name, map(str, keys))
+            raise UsageError(f"{where} has no key '{port.name}', which is an input of the model. {advice}")
     return {port.name: port.name for port in ports}
 
 
-def conform(sample: Any, ports: Sequence[Port], where: str) -> Feeds:
-    """A dict, an array for the only input, or a tuple of arrays in the inputs' order, as checked feeds."""
+def by_name(sample: Any, ports: Sequence[Port], where: str) -> Feeds:
+    """From a dict, an array for the only input, or a tuple in the inputs' order, which labels may follow."""
     if isinstance(sample, Mapping):
-        keys = match_keys(list(sample), ports, where)
-        values = [sample[keys[port.name]] for port in ports]
+        values = [sample[key] for key in match_keys(list(sample), ports, where).values()]
     else:
         values = list(sample) if isinstance(sample, tuple | list) else [sample]
-    if len(values) != len(ports):
+    if len(values) < len(ports):
         names = ", ".join(port.name for port in ports)
         raise UsageError(f"{where} has {len(values)} arrays for the inputs {names}: give a dict, or an .npz, by name")
-    return {port.name: port.conform(value, where) for port, value in zip(ports, values)}
+    return {port.name: as_array(value, f"{where}: '{port.name}'") for port, value in zip(ports, values)}
+
+
+def conform(sample: Any, ports: Sequence[Port], where: str) -> Feeds:
+    """One sample, as checked feeds."""
+    arrays = by_name(sample, ports, where)
+    return {port.name: port.conform(arrays[port.name], where) for port in ports}

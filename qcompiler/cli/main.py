@@ -1,6 +1,7 @@
 """The entry point. It imports only what the chosen command needs, so that --help answers at once."""
 
 import importlib
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -13,17 +14,26 @@ COMMANDS = {
     "targets": "list the targets, plugins included",
     "passes": "list the passes and the levels that run them",
 }
-_INTERRUPTED = 130
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, so that drafts, temporary files and children go."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        signal.signal(signal.SIGTERM, _terminate)
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in COMMANDS else "compile"
     try:
         return int(importlib.import_module(f"qcompiler.cli.{command}").run(words))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         say("qcompile: interrupted", error=True)
-        return _INTERRUPTED
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
     except Exception as error:
         if "-v" in words or "--verbose" in words:
             say(traceback.format_exc(), error=True)

@@ -3,22 +3,29 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper, numpy_helper
 
 from qcompiler._errors import CompileError, UsageError, first_line
+from qcompiler._limits import MAX_NESTING
+from qcompiler.frontends.external_data import LFS_POINTER, data_file, external_tensors, read_external
+from qcompiler.frontends.sizes import check_size
 from qcompiler.ir.exporter import Exported
 from qcompiler.ir.quant import Array
 from qcompiler.ir.sessions import is_large, placeholder
 
 OLDEST_OPSET = 7
 _NOT_ONNX = {
-    (0, b"version https://git-lfs"): "a Git LFS pointer, not the model itself: run `git lfs pull`",
+    (0, LFS_POINTER): "a Git LFS pointer, not the model itself: run `git lfs pull`",
     (4, b"TFL3"): "a TFLite file; qcompile reads ONNX. To look inside it, use `qcompile inspect`",
     (0, b"PK\x03\x04"): "a zip archive, such as a PyTorch checkpoint; export it to ONNX or with torch.export to .pt2",
+    (0, b"\x89HDF"): "an HDF5 file, such as a Keras model; export it to ONNX",
+    **{
+        (0, tag): "a web page, not the model itself: download the raw file"
+        for tag in (b"<!DOCTYPE", b"<!doctype", b"<html")
+    },
 }
 
 
@@ -32,6 +39,17 @@ class Source(Exported):
 
 
 def read_onnx(path: Path) -> Source:
+    return from_proto(_parse(path), path)
+
+
+def data_files(path: Path) -> list[Path]:
+    """The files that hold a model's external data."""
+    return list(dict.fromkeys(data_file(tensor, path) for tensor in external_tensors(_parse(path))))
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}; name an .onnx file")
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -40,36 +58,41 @@ def read_onnx(path: Path) -> Source:
                 raise UsageError(f"{path} is {kind}")
         if not head:
             raise UsageError(f"{path} is empty")
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        return onnx.load(path, format="protobuf", load_external_data=False)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise CompileError(f"{path} has control flow nested deeper than the limit of {MAX_NESTING}") from None
         raise UsageError(f"{path} is truncated, or is not an ONNX model") from None
-    return from_proto(model, path.parent, str(path))
 
 
-def from_proto(model: onnx.ModelProto, folder: Path | None = None, name: str = "the model") -> Source:
-    """`model` is left unchanged. `folder` holds its external data."""
+def from_proto(model: onnx.ModelProto, path: Path | None = None) -> Source:
+    """`model` is left unchanged. Its external data is beside `path`."""
+    name = str(path or "the model")
     if not model.graph.output:
         raise UsageError(f"{name} has no graph outputs: it is truncated, or is not an ONNX model")
+    if not model.opset_import and model.ir_version >= 3:  # the last field in most files
+        raise UsageError(f"{name} names no opset: it is truncated, or is not an ONNX model")
+    check_size(model, name)
     skeleton, arrays = onnx.ModelProto(), {}
     _copy_fields(model, skeleton, "graph")
     _copy_fields(model.graph, skeleton.graph, "initializer", "node")
     constants = [(tensor.name, tensor) for tensor in model.graph.initializer]
     for node in model.graph.node:
-        if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
+        if node.op_type == "Constant" and node.output and node.attribute and node.attribute[0].name == "value":
             constants.append((node.output[0], node.attribute[0].t))
         else:
             skeleton.graph.node.append(node)
     for tensor_name, tensor in constants:
-        array = _read_tensor(tensor, folder, name)
+        array = _read_tensor(tensor, path)
         if is_large(array):
             arrays[tensor_name] = array
         stub = placeholder(tensor_name, array) if is_large(array) else numpy_helper.from_array(array, tensor_name)
         skeleton.graph.initializer.append(stub)
-    for tensor in external_data_helper._get_all_tensors(skeleton):  # what is left is inside bodies and attributes
-        if tensor.name not in arrays and external_data_helper.uses_external_data(tensor):
-            tensor.CopyFrom(numpy_helper.from_array(_read_tensor(tensor, folder, name), tensor.name))
+    for tensor in external_tensors(skeleton):  # what is left is inside bodies and attributes
+        if tensor.name not in arrays:
+            tensor.CopyFrom(numpy_helper.from_array(_read_tensor(tensor, path), tensor.name))
     frozen = {tensor_name for tensor_name, _ in constants}
     del skeleton.graph.input[:]
     skeleton.graph.input.extend(info for info in model.graph.input if info.name not in frozen)
@@ -99,28 +122,10 @@ def _copy_fields(
     copy.MergeFrom(type(source)(**kept))
 
 
-def _read_tensor(tensor: onnx.TensorProto, folder: Path | None, name: str) -> Array:
+def _read_tensor(tensor: onnx.TensorProto, path: Path | None) -> Array:
     try:
-        if not external_data_helper.uses_external_data(tensor):
-            return numpy_helper.to_array(tensor)
-        return _map_external(tensor, folder, name)
+        external = external_data_helper.uses_external_data(tensor)
+        return read_external(tensor, path) if external else numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError) as error:
-        raise UsageError(f"the constant '{tensor.name}' in {name} is damaged: {first_line(error)}") from None
-
-
-def _map_external(tensor: onnx.TensorProto, folder: Path | None, name: str) -> Array:
-    info = external_data_helper.ExternalDataInfo(tensor)
-    about = f"{name} keeps '{tensor.name}' in the external data file '{info.location}'"
-    if folder is None:
-        raise UsageError(f"{about}: pass the model's path, or load it with its data")
-    # Links are followed: model caches are made of them. It is the recorded location that must stay inside.
-    if Path(info.location).is_absolute() or ".." in Path(info.location).parts:
-        raise UsageError(f"{about}, which points outside the model's folder")
-    file, dtype = folder / info.location, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    if not file.is_file():
-        raise UsageError(f"{about}, which is missing from {folder.resolve()}")
-    if file.stat().st_size < (info.offset or 0) + (info.length or 0):
-        raise UsageError(f"{about}, which is truncated")
-    if dtype.isbuiltin != 1 or 0 in tensor.dims:  # packed types need unpacking
-        return numpy_helper.to_array(tensor, str(folder))
-    return np.asarray(np.memmap(file, dtype, "r", info.offset or 0, tuple(tensor.dims)))
+        about = f"the constant '{tensor.name}' in {path or 'the model'}"
+        raise UsageError(f"{about} is damaged: {first_line(error)}") from None

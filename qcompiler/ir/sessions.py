@@ -8,6 +8,7 @@ import onnx
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
+from qcompiler.ir.bounded_loops import BoundedSession, loops
 from qcompiler.ir.quant import Array
 
 RUNTIME_ERRORS: tuple[type[Exception], ...] = (
@@ -49,4 +50,6 @@ def open_session(
     }
     if weights:
         options.add_external_initializers(list(weights), list(weights.values()))
+    if any(loops(model.graph)):
+        return BoundedSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False)

@@ -18,7 +18,10 @@ def main(script: str, model: str, folder: Path) -> None:
     for index in range(names["count"]):
         with np.load(folder / f"{index}.npz") as feeds:
             results = run({name: feeds[f"arr_{i}"] for i, name in enumerate(names["inputs"])})
-        np.savez(folder / f"{index}.out.npz", *(results[name] for name in names["outputs"]))
+        try:
+            np.savez(folder / f"{index}.out.npz", *(results[name] for name in names["outputs"]))
+        except OSError as error:
+            sys.exit(error.errno)  # by which the parent tells a full disk from a bad model
 
 
 if __name__ == "__main__":

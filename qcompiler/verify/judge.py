@@ -1,17 +1,15 @@
 """Comparing a compiled file, on its real runtime, with the source on ONNX Runtime."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
 from qcompiler._errors import InternalError, first_line
-from qcompiler._files import write_files
+from qcompiler._files import scratch_folder, write_files
 from qcompiler._target import Artifact, Target
 from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.ports import Feeds
@@ -78,8 +76,8 @@ class Judge:
         """The file's outputs on each sample, as real numbers."""
         assert target.runner is not None
         feeds = (stored(graph, self.interface.adapt(sample)) for sample in samples)
-        with tempfile.TemporaryDirectory(prefix="qcompile-") as folder:
-            model = Path(folder, "model" + target.suffix)
+        with scratch_folder() as folder:
+            model = folder / f"model{target.suffix}"
             write_files(model.parent, artifact.files(model.name), durable=False)
             with running(target.runner, model, feeds, [tensor.name for tensor in graph.outputs]) as results:
                 yield (_real(graph.outputs, result) for result in results)

@@ -2,10 +2,8 @@
 
 import importlib.util
 import json
-import signal
+import os
 import subprocess
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from qcompiler._errors import CompileError
+from qcompiler._files import NO_ROOM, scratch_folder
+from qcompiler._limits import MAX_RUN_SECONDS
+from qcompiler._processes import cause_of_death, python_child
 from qcompiler._target import Runner
 from qcompiler.calibration.ports import Feeds
 
@@ -28,31 +29,28 @@ def available(runner: Runner | None) -> bool:
 @contextmanager
 def running(runner: Runner, model: Path, samples: Iterable[Feeds], outputs: Sequence[str]) -> Iterator[Iterator[Feeds]]:
     """Start the child and give its results, one a sample. The caller can work until it asks for the first."""
-    with tempfile.TemporaryDirectory(prefix="qcompile-") as name:
-        folder, inputs, count = Path(name), list[str](), 0
+    with scratch_folder() as folder:
+        inputs, count = list[str](), 0
         for feeds in samples:
             np.savez(folder / f"{count}.npz", *feeds.values())
             inputs, count = list(feeds), count + 1
         (folder / "names.json").write_text(json.dumps({"inputs": inputs, "outputs": list(outputs), "count": count}))
-        # -P keeps this folder's modules from shadowing the runtime's.
-        command = [sys.executable, "-P", Path(__file__).with_name("child.py"), runner.script, model, folder]
-        with (folder / "log").open("wb") as log:
-            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)  # type: ignore[arg-type]
-        try:
+        with python_child(Path(__file__).with_name("child.py"), [runner.script, model, folder], folder) as child:
             yield _results(child, runner, folder, outputs, count)
-        finally:
-            child.kill()
-            child.wait()
 
 
 def _results(
     child: "subprocess.Popen[bytes]", runner: Runner, folder: Path, outputs: Sequence[str], count: int
 ) -> Iterator[Feeds]:
-    if status := child.wait():
-        log = (folder / "log").read_text(errors="replace").strip().splitlines()
-        cause = f"it died of {signal.Signals(-status).name}" if status < 0 else (log or [f"status {status}"])[-1][:400]
+    try:
+        log, _ = child.communicate(timeout=MAX_RUN_SECONDS * (count + 1))
+    except subprocess.TimeoutExpired:
+        raise RuntimeFailure(f"{runner.name} runs past the limit of {MAX_RUN_SECONDS} s for each sample") from None
+    if (status := child.returncode) in NO_ROOM:  # no fault of the model's
+        raise OSError(status, os.strerror(status))
+    if status:
         action = "run" if (folder / "loaded").exists() else "load"
-        raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause}")
+        raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause_of_death(status, log)}")
     for index in range(count):
         with np.load(folder / f"{index}.out.npz") as results:
             yield {name: results[f"arr_{i}"] for i, name in enumerate(outputs)}

@@ -1,0 +1,42 @@
+"""Child processes that never outlive their parent."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+_TETHER = Path(__file__).with_name("_tether.py")
+
+
+@contextmanager
+def python_child(
+    script: Path, arguments: Sequence[Path], scratch: Path, **popen: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a script, with both its streams on `stdout`, until the block ends.
+
+    Should this process be killed, the child removes `scratch` and exits.
+    """
+    watched, held = os.pipe()
+    # -P keeps the script's neighbours from shadowing other modules. In a session of its own it hears no Ctrl-C.
+    command = [sys.executable, "-P", *map(str, (_TETHER, scratch, script, *arguments))]
+    try:
+        with subprocess.Popen(
+            command, stdin=watched, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True, **popen
+        ) as child:
+            try:
+                yield child
+            finally:
+                child.kill()
+    finally:
+        os.close(watched)
+        os.close(held)
+
+
+def cause_of_death(status: int, log: bytes) -> str:
+    if status < 0:
+        return f"it died of {signal.Signals(-status).name}"
+    return (log.decode(errors="replace").strip().splitlines() or [f"it exited with status {status}"])[-1][:400]

@@ -1,0 +1,124 @@
+"""Full disks, read-only folders and signals, on the real command in a process of its own."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+
+import qcompiler
+from qcompiler._files import write_files
+from tests.processes import COMMAND, eventually, gone, plugin
+from tests.support import model
+
+EARLIER = b"the earlier output"
+WIDE = "g (float[1,256] x) => (float[1,256] y) { y = MatMul(x, w) }"
+HANGS = "import pathlib, time\ndef load(path):\n    pathlib.Path({flag!r}).touch()\n    time.sleep(600)\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("out", "tmp"):
+        (tmp_path / name).mkdir()
+    onnx.save(model(WIDE, w=(256, 256)), tmp_path / "m.onnx")
+    (tmp_path / "out/m").write_bytes(EARLIER)
+    return tmp_path
+
+
+def start(folder, *flags, file_size=resource.RLIM_INFINITY, env=None):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    env = (env or os.environ) | {"TMPDIR": str(folder / "tmp"), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [*COMMAND, "m.onnx", "-o", "out/m", *flags]
+    return subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True, preexec_fn=limit)
+
+
+def assert_intact(folder):
+    assert {file.name: file.read_bytes() for file in (folder / "out").iterdir()} == {"m": EARLIER}
+
+
+def test_no_room_for_the_output(folder):
+    process = start(folder, "--target", "onnx", "--no-verify", file_size=100_000)
+    assert process.communicate()[1] == "qcompile: error: cannot write out/m: File too large\n"
+    assert process.returncode == 1
+    assert_intact(folder)
+
+
+@pytest.mark.parametrize("rows", [(100_000, 1), (1, 100_000)], ids=["inputs", "outputs"])
+def test_no_room_for_temporary_files(folder, rows):
+    text = "g (float[{}] x) => (float[{}] y) {{ s = ReduceSum(x) y = Expand(s, shape) }}".format(*rows)
+    onnx.save(model(text, shape=np.array(rows[1:])), folder / "m.onnx")
+    process = start(folder, "--target", "onnx", file_size=100_000)
+    assert process.communicate()[1].startswith(f"qcompile: error: cannot write temporary files in {folder / 'tmp'}")
+    assert process.returncode == 1
+    assert not list((folder / "tmp").glob("qcompile-*"))
+    assert_intact(folder)
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root writes anywhere")
+def test_a_read_only_folder_is_refused(folder):
+    (folder / "out").chmod(0o555)
+    with pytest.raises(qcompiler.CompileError, match="is read-only"):
+        qcompiler.compile(folder / "m.onnx", output=folder / "out/m")
+    assert_intact(folder)
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("out", "is a folder"), ("out/m/m", "not a folder"), ("m.onnx", "input")]
+)
+def test_an_impossible_output_is_refused(folder, output, cause):
+    with pytest.raises(qcompiler.UsageError, match=cause):
+        qcompiler.compile(folder / "m.onnx", output=folder / output)
+    assert_intact(folder)
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_signal_while_verifying_leaves_no_child(folder, stop, status):
+    (folder / "hang.py").write_text(HANGS.format(flag=str(folder / "verifying")))
+    env = plugin(folder, f"replace(FLOAT, runner=Runner('slow', Path({str(folder / 'hang.py')!r})))")
+    process = start(folder, "--target", "custom", env=env)
+    eventually((folder / "verifying").exists)
+    (child,) = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    assert process.communicate()[1] == ("" if stop == signal.SIGKILL else "qcompile: interrupted\n")
+    assert process.returncode == status
+    eventually(lambda: gone(child))
+    assert stop == signal.SIGKILL or not list((folder / "tmp").glob("qcompile-*"))
+    assert_intact(folder)
+
+
+@pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="elsewhere a hidden draft may remain")
+def test_a_kill_while_writing_leaves_nothing(folder):
+    script = """
+import os, pathlib
+from qcompiler._files import write_files
+def chunks():
+    yield bytes(1 << 20)
+    os.kill(os.getpid(), 9)
+write_files(pathlib.Path("out"), {"m.data": [b"whole"], "m": chunks()})
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=folder).returncode == -9
+    assert_intact(folder)
+
+
+def test_an_interrupt_while_writing_leaves_nothing(folder):
+    def chunks():
+        yield b"half"
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_files(folder / "out", {"m.data": [b"whole"], "m": chunks()})
+    assert_intact(folder)
+
+
+def test_a_link_is_written_through(folder):
+    (folder / "latest").symlink_to("out/m")
+    write_files(folder, {"latest": [b"new"]})
+    assert (folder / "latest").is_symlink() and (folder / "out/m").read_bytes() == b"new"
