@@ -4,7 +4,7 @@ from qcompiler._errors import CompileError, Unsupported, UsageError
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
 from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
-from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, rewrite
+from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacement, Tensor, integers, ops, rewrite
 from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
 from qcompiler.ir.serialization import onnx_files
@@ -40,6 +40,7 @@ __all__ = [
     "export",
     "expressible",
     "graph_pass",
+    "integers",
     "onnx_files",
     "ops",
     "rewrite",

@@ -94,6 +94,21 @@ class Emitter:
             return Slot(name, slot.dtype, slot.shape, slot.signature, slot.quant)
         return Slot(name, np.dtype(dtype), slot.shape, slot.signature)
 
+    def vector(self, length: int, dtype: DTypeLike = np.int32) -> Slot:
+        """An intermediate list of sizes or bounds."""
+        return Slot(f"vector_{len(self.subgraph.operators)}", np.dtype(dtype), (length,))
+
+    def shape(self, tensor: Tensor) -> Slot:
+        if tensor.is_static:
+            return self.const(tensor.dims)
+        return self.add("SHAPE", [tensor], [self.vector(tensor.rank)], "Shape", OutType=2)
+
+    def codes(self, tensor: Tensor) -> Slot:
+        """The integers that a quantized tensor is stored as, in int32."""
+        if tensor.value is not None:
+            return self.const(tensor.value)
+        return self.add("CAST", [tensor], [self.temporary(tensor, np.int32)])
+
     def int32(self, tensor: Tensor) -> Slot:
         """Shapes, axes and indices, in the type that every kernel and the delegate take."""
         if tensor.value is not None:

@@ -19,6 +19,8 @@ class Versions:
     special: Callable[[Operator], int | None] | None = None  # for a version that options or ranks decide
     releases: Mapping[int, Release] = field(default_factory=dict)  # of the versions newer than OLDEST
     data: int = 0  # the input whose type counts
+    types: Mapping[str, int] = field(default_factory=dict)  # for other types that have a version of their own
+    ranks: Mapping[int, int] = field(default_factory=dict)  # the version from each of these output ranks on
 
 
 _TABLE: dict[str, Versions] = {}
@@ -41,7 +43,8 @@ def version(operator: Operator) -> int:
         return 1
     dtype = operand(operator, row.data).dtype
     by_type = row.int8 if dtype == np.int8 else row.int16 if dtype == np.int16 else row.usual
-    return max(by_type, (row.special and row.special(operator)) or 1)
+    by_rank = [number for rank, number in row.ranks.items() if len(operator.outputs[0].shape) >= rank]
+    return max(by_type, row.types.get(dtype.name, 1), *by_rank, (row.special and row.special(operator)) or 1)
 
 
 def oldest_runtime(operator: Operator) -> Release:

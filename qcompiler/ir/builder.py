@@ -124,7 +124,7 @@ class Builder:
         shape = self.vector(sizes)
         if x.shape is not None and symbolic.elements(shape) == x.shape:
             return x
-        return self.Reshape(x, shape, allowzero=1 if any(size == 0 for size in sizes) else None)
+        return self.Reshape(x, shape, allowzero=1 if 0 in sizes or (shape.value is None and -1 not in sizes) else None)
 
     def transpose(self, x: Tensor, perm: Iterable[int]) -> Tensor:
         order = [int(axis) % x.rank for axis in perm]

@@ -1,4 +1,4 @@
-"""Functions of one operand."""
+"""Activation functions."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qcompiler.backend import Node, Precision, Quant, Ratio, Scale, Tensor, ops
+from qcompiler.backends.tflite.ops.maths import UNDELEGATED, look_up
 from qcompiler.backends.tflite.program import Emitter, Slot
 from qcompiler.backends.tflite.table import INT8, INTEGER, constant_settings, lowers
 from qcompiler.backends.tflite.versions import Versions, declare
@@ -13,7 +14,6 @@ from qcompiler.backends.tflite.versions import Versions, declare
 _Q15 = Quant.of(2**-15, 0, np.int16)
 _UNIT = {Precision.INT8: Quant.of(1 / 256, -128, np.int8), Precision.INT16: _Q15}
 _SIGNED_UNIT = {Precision.INT8: Quant.of(1 / 128, 0, np.int8), Precision.INT16: _Q15}
-_UNDELEGATED = {Precision.INT8: 8.0}
 _LONGEST_INT8_ROW = 500
 
 
@@ -25,11 +25,21 @@ def _unary(op: str, code: str, table: str = "", **row: Any) -> None:
 
 _unary("Sigmoid", "LOGISTIC", precisions=INTEGER, fixed=_UNIT)
 _unary("Tanh", "TANH", precisions=INTEGER, fixed=_SIGNED_UNIT)
-_unary("HardSwish", "HARD_SWISH", precisions=INT8, ratio={Precision.INT8: Ratio(most=100)}, cost=_UNDELEGATED)
-_unary("Exp", "EXP", precisions=INTEGER, uint8=False, cost=_UNDELEGATED)
-_unary("Rsqrt", "RSQRT", precisions=INT8, uint8=False, risk="it is steep near zero", cost=_UNDELEGATED)
-_unary("Sqrt", "SQRT")
-_unary("Log", "LOG")
+
+
+@lowers("HardSwish", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=100)}, cost=UNDELEGATED)
+def hard_swish(out: Emitter, node: Node) -> None:
+    if node.precision is Precision.INT16:
+        look_up(out, node, lambda x: x * np.clip(x / 6 + 0.5, 0, 1))
+    else:
+        out.add("HARD_SWISH", node.inputs, node.outputs)
+
+
+def _elu_objection(node: Node) -> str | None:
+    return None if node.attr("alpha") == 1 else "ELU has no alpha"
+
+
+_unary("Elu", "ELU", precisions=INT8, uint8=False, objects=_elu_objection)
 
 
 @lowers("LeakyRelu", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=64, least=2**-8)})
@@ -37,12 +47,16 @@ def leaky_relu(out: Emitter, node: Node) -> None:
     out.add("LEAKY_RELU", node.inputs, node.outputs, "LeakyRelu", Alpha=node.attr("alpha"))
 
 
-@lowers("Gelu", precisions=INT8, cost=_UNDELEGATED)
+@lowers("Gelu", precisions=INTEGER, cost=UNDELEGATED)
 def gelu(out: Emitter, node: Node) -> None:
     out.add("GELU", node.inputs, node.outputs, "Gelu", Approximate=node.attr("approximate") == "tanh")
 
 
-@lowers("Relu", "Clip", precisions=INTEGER, scale=Scale.SAME, objects=constant_settings)
+def _clamp_objection(node: Node) -> str | None:
+    return constant_settings(node) or (None if node.output.is_float else "RELU takes no plain integers")
+
+
+@lowers("Relu", "Clip", precisions=INTEGER, scale=Scale.SAME, dtypes=None, max_rank=5, objects=_clamp_objection)
 def clamp(out: Emitter, node: Node) -> None:
     low, high = ops.clamp_bounds(node) or (-math.inf, math.inf)
     x: Tensor | Slot = node.inputs[0]
@@ -82,7 +96,6 @@ def softmax(out: Emitter, node: Node) -> None:
     out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=1.0)
 
 
-declare("LOGISTIC TANH SOFTMAX RELU RELU6 RSQRT", Versions(2, 3))
+declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(2, 3))
 declare("GELU", Versions(2))
-declare("EXP", Versions(2, 2))
 declare("LEAKY_RELU", Versions(1, 2))

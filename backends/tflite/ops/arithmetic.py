@@ -1,13 +1,16 @@
-"""Elementwise arithmetic on two operands."""
+"""Elementwise arithmetic."""
 
-from qcompiler.backend import Node, Precision, Ratio, Scale
-from qcompiler.backends.tflite.program import FUSABLE, Emitter, activation
-from qcompiler.backends.tflite.table import INTEGER, NUMBERS, lowers, types
-from qcompiler.backends.tflite.versions import Versions, declare
+import numpy as np
+
+from qcompiler.backend import Node, Precision, Ratio, Scale, Tensor
+from qcompiler.backends.tflite.program import FUSABLE, Emitter, Operator, Slot, activation
+from qcompiler.backends.tflite.table import INT8, INTEGER, NUMBERS, lowers, types
+from qcompiler.backends.tflite.versions import Versions, declare, operand
 
 # Past 64 the optimized int8 kernel wraps around, and later ones abort. Below 2**-10 it leaves the delegate.
 _ADD_RATIO = {Precision.INT8: Ratio(most=64, least=2**-10), Precision.INT16: Ratio(most=2**13)}
 _MUL_RATIO = {Precision.INT8: Ratio(most=250, least=2**-16, product=True), Precision.INT16: Ratio(most=1, product=True)}
+_ROUNDINGS = ("Cast", "Ceil", "Equal", "Floor", "Round")
 
 
 @lowers("Add", "Sub", precisions=INTEGER, dtypes=NUMBERS, ratio=_ADD_RATIO, fuses=FUSABLE, max_rank=5)
@@ -16,16 +19,70 @@ def add(out: Emitter, node: Node) -> None:
     out.add(node.op.upper(), node.inputs, node.outputs, node.op, **options)
 
 
+@lowers("Neg", precisions=INTEGER, dtypes=NUMBERS, ratio=_ADD_RATIO, max_rank=5)
+def negate(out: Emitter, node: Node) -> None:
+    x = node.inputs[0]
+    if x.quant:  # NEG ignores zero points
+        out.add("SUB", [out.like(x, 0), x], node.outputs, "Sub", PotScaleInt16=False)
+    else:
+        out.add("NEG", [x], node.outputs)
+
+
 # Older runtimes crash on an int8 MUL that broadcasts above rank 4.
 @lowers("Mul", precisions=INTEGER, dtypes=NUMBERS, ratio=_MUL_RATIO, fuses=FUSABLE, max_rank=4)
 def mul(out: Emitter, node: Node) -> None:
     out.add("MUL", node.inputs, node.outputs, "Mul", FusedActivationFunction=activation(node))
 
 
-# Its integer kernel stops at a divisor that rounds to zero.
-@lowers("Div", dtypes=types("float32 int32"), fuses=FUSABLE, max_rank=5)
+def _div_objection(node: Node) -> str | None:
+    x, divisor = node.inputs
+    if x.is_float and x.scalar == 1 and divisor.shape == node.output.shape:
+        return "it is a reciprocal"
+    # A product is off by an ulp, which matters only to what rounds it.
+    if divisor.value is None or not x.is_float or any(reader.op in _ROUNDINGS for reader in node.output.consumers):
+        return None
+    return "a product is faster" if (np.abs(divisor.value) > 1e-30).all() else None
+
+
+@lowers(
+    "Div",
+    precisions=INTEGER,
+    dtypes=types("float32 int32"),
+    fuses=FUSABLE,
+    max_rank=5,
+    objects=_div_objection,
+    risk="a small divisor magnifies its rounding",
+)
 def div(out: Emitter, node: Node) -> None:
-    out.add("DIV", node.inputs, node.outputs, "Div", FusedActivationFunction=activation(node))
+    x, divisor = node.inputs
+    out.add("DIV", [x, _never_zero(out, divisor)], node.outputs, "Div", FusedActivationFunction=activation(node))
+
+
+def _never_zero(out: Emitter, divisor: Tensor) -> Tensor | Slot:
+    """The integer kernel stops at a divisor that rounds to zero, so such a one moves a step away."""
+    grid = divisor.quant
+    if grid is None:
+        return divisor
+    step = out.like(divisor, grid.step if grid.bounds[1] > 0 else -grid.step)
+    if grid.bounds[0] == 0 or (divisor.observed and divisor.observed.low > 0):
+        return out.add("MAXIMUM", [divisor, step], [out.temporary(divisor)], "MaximumMinimum")
+    zero = out.add("EQUAL", [out.codes(divisor), out.const(grid.zero_point)], [out.temporary(divisor, np.bool_)])
+    return out.add("SELECT_V2", [zero, step, divisor], [out.temporary(divisor)])
+
+
+def _mod_objection(node: Node) -> str | None:
+    floors = not node.attr("fmod") and not node.output.is_float
+    return None if floors or node.attrs.get("_positive") else "FLOOR_MOD gives the sign of the divisor"
+
+
+@lowers("Mod", dtypes=NUMBERS, max_rank=4, objects=_mod_objection)
+def mod(out: Emitter, node: Node) -> None:
+    out.add("FLOOR_MOD", node.inputs, node.outputs)
+
+
+@lowers("BitwiseXor", dtypes=types("int32"), max_rank=4)
+def xor(out: Emitter, node: Node) -> None:
+    out.add("BITWISE_XOR", node.inputs, node.outputs)
 
 
 def _two_operands(node: Node) -> str | None:
@@ -37,6 +94,22 @@ def extremum(out: Emitter, node: Node) -> None:
     out.add("MAXIMUM" if node.op == "Max" else "MINIMUM", node.inputs, node.outputs, "MaximumMinimum")
 
 
-declare("ADD", Versions(2, 3))
-declare("SUB", Versions(2, 5))
-declare("MUL MAXIMUM MINIMUM", Versions(2, 4))
+def _prelu_objection(node: Node) -> str | None:
+    return "one slope makes it a LeakyRelu" if node.inputs[1].scalar is not None else None
+
+
+@lowers("PRelu", precisions=INT8, max_rank=4, objects=_prelu_objection, ratio={Precision.INT8: Ratio(most=64)})
+def prelu(out: Emitter, node: Node) -> None:
+    out.add("PRELU", node.inputs, node.outputs)
+
+
+def _mul_version(operator: Operator) -> int | None:
+    x, y, product = (slot.quant for slot in (operand(operator), operand(operator, 1), operator.outputs[0]))
+    return 3 if x and y and product and x.step * y.step >= product.step else None
+
+
+declare("ADD", Versions(2, 3, types={"int64": 4}))
+declare("SUB", Versions(2, 5, types={"int64": 4}, ranks={5: 3}))
+declare("MUL", Versions(2, 4, types={"int64": 5}, special=_mul_version))
+declare("DIV", Versions(ranks={5: 2}))
+declare("MAXIMUM MINIMUM", Versions(2, 4, ranks={5: 3}))
