@@ -19,6 +19,7 @@ from qcompiler.passes.canonicalize.study_outputs import study_outputs
 from qcompiler.passes.check.legality import check_legality
 from qcompiler.passes.layout.channels_last import channels_last
 from qcompiler.passes.layout.fuse_activations import fuse_activations
+from qcompiler.passes.layout.merge_transposes import merge_transposes
 from qcompiler.passes.layout.observe_shapes import observe_shapes
 from qcompiler.passes.layout.push_transposes import cancel_transposes, push_transposes
 from qcompiler.passes.legalize.legalize import legalize
@@ -70,7 +71,7 @@ _QUANTIZATION = (
     store_embeddings,
 )
 _PORTS = (insert_conversions, unify_scales)  # a float model may still take pixels or codes
-_FINISH = (fuse_activations, channels_last, push_transposes, observe_shapes, check_legality)
+_FINISH = (fuse_activations, channels_last, push_transposes, merge_transposes, observe_shapes, check_legality)
 
 
 def standard_passes(extra: Iterable[Pass] = (), quantize: bool = True) -> tuple[Pass, ...]:

@@ -75,7 +75,8 @@ class Case:
     def check(self, target="tflite-fp32", dynamic=False, **options):
         """Compile it, and compare every kind of kernel with ONNX Runtime or, past opset 27, ONNX's reference."""
         proto, expected = self.model(dynamic), self.expected()
-        data = qcompiler.compile(proto, target=target, calibration=[self.feeds], no_verify=True, **options).data
+        finite = {name: np.asarray(np.nan_to_num(value), value.dtype) for name, value in self.feeds.items()}
+        data = qcompiler.compile(proto, target=target, calibration=[finite], no_verify=True, **options).data
         for kernels in KERNELS if target.startswith("tflite") else ["onnx"]:
             for name, actual in run(data, [self.feeds], kernels)[0].items():
                 assert (actual.dtype, actual.shape) == (expected[name].dtype, expected[name].shape)

@@ -1,7 +1,7 @@
 """Merging axes where an op has more than its kernel takes."""
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor, ops
 from qcompiler.ir.builder import Size
@@ -56,7 +56,7 @@ def _elementwise(b: Builder, node: Node, most: int) -> Replacement:
 
     runs = [list(run) for _, run in groupby((axis for axis, dim in enumerate(shape) if dim != 1), pattern)]
     if len(runs) > most:  # spell out the broadcasts of the leading axes, which can then be one
-        runs = [sum(runs[: 1 - most], []), *runs[1 - most :]]
+        runs = [list(chain(*runs[: 1 - most])), *runs[1 - most :]]
         last = runs[0][-1] + 1
         operands = {t: filled(b, x, [*sizes[:last], *b.sizes(x)[last:]]) for t, x in operands.items()}
     merged = {t: b.reshape(x, [b.size(x, *run) for run in runs]) for t, x in operands.items()}

@@ -99,7 +99,7 @@ def _replace(builder: Builder, node: Node, results: Sequence[Tensor | None]) -> 
                 redirect(old, new)
                 continue
             copy = node.like(builder.graph.node_names.fresh(node.name), [new], [new.like(builder.fresh("copy"))])
-            copy.op, copy.attrs, copy.fault = "Identity", {}, ""
+            copy.op, copy.attrs, copy.fault, copy.removed = "Identity", {}, "", False
             builder.nodes.append(copy)
             new = copy.output
             new.value = None

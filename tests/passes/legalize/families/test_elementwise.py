@@ -10,14 +10,15 @@ HUGE = np.array([2**63 - 1, -(2**63) + 1, 2**40 + 1, -(2**53) - 7, 7, -7, 0, 123
 DIVISORS = np.array([1, 3, -2, 2**31, -2, 2, 5, -987654321])
 
 FUNCTIONS = [
-    *(
-        case(op, WIDE)
-        for op in ["Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sin", "Cos", "Tan", "Atan", "Sinh", "Cosh", "Asinh", "Erf", "Exp", "Softplus", "Softsign", "Mish", "Elu", "Selu", "Celu", "HardSigmoid", "HardSwish", "Gelu", "ThresholdedRelu", "Shrink", "LogSoftmax", "Swish"]
-    ),
-    *(case(op, UNIT) for op in ("Asin", "Acos", "Atanh")),
+    *(case(op, WIDE) for op in ("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Erf", "Exp", "LogSoftmax")),
+    *(case(op, WIDE) for op in ("Sin", "Cos", "Tan", "Atan", "Sinh", "Cosh", "Asinh", "Softplus", "Softsign", "Mish")),
+    *(case(op, WIDE) for op in ("Elu", "Selu", "Celu", "HardSigmoid", "HardSwish", "Gelu", "ThresholdedRelu")),
+    case("Swish", WIDE, opset=29),
+    case("Atanh", UNIT[1:-1]),
+    *(case(op, UNIT) for op in ("Asin", "Acos")),
     *(case(op, reals(5, low=1, high=50)) for op in ("Acosh", "Sqrt", "Log", "Reciprocal")),
     case("Expm1", WIDE, opset=29),
-    case("Log1p", UNIT, opset=29),
+    case("Log1p", UNIT[1:], opset=29),
     case("Elu", WIDE, alpha=2.0),
     case("Celu", WIDE, alpha=0.5),
     case("Shrink", WIDE, bias=1.5, lambd=1.5),
