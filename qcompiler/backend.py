@@ -4,7 +4,20 @@ from qcompiler._errors import CompileError, Unsupported, UsageError
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
 from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
-from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacement, Tensor, integers, ops, rewrite
+from qcompiler.ir import (
+    Array,
+    Builder,
+    Graph,
+    Node,
+    Precision,
+    Quant,
+    Replacement,
+    Tensor,
+    integers,
+    ops,
+    resampling,
+    rewrite,
+)
 from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
 from qcompiler.ir.serialization import onnx_files
@@ -43,6 +56,7 @@ __all__ = [
     "integers",
     "onnx_files",
     "ops",
+    "resampling",
     "rewrite",
     "standard_passes",
 ]

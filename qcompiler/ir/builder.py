@@ -53,7 +53,7 @@ class Builder:
             for result in results:
                 result.storage, result.quant = node.inputs[0].storage, node.inputs[0].quant
             node.precision = Precision.INT16 if results[0].stored_dtype.itemsize == 2 else Precision.INT8
-        elif op in ops.MOVEMENTS and node.precision.static:
+        elif op in ops.MOVEMENTS:
             node.precision = Precision.FLOAT
         return self._add(node, strict=True)
 

@@ -63,3 +63,29 @@ class Window:
             if (room + self.pads[self.rank + axis]) // stride != (room + same[self.rank + axis]) // stride:
                 return None
         return "SAME"
+
+    def ceiled_pads(self) -> tuple[int, ...]:
+        """Pads that stand for `ceil_mode`, which adds a last window if that starts before the end of the input."""
+        ends = []
+        for axis, (size, span, stride) in enumerate(zip(self.sizes, self.spans, self.strides)):
+            end = min(self.pads[self.rank + axis] + stride - 1, span - 1)
+            unread = (size + self.pads[axis] + end - span) % stride if isinstance(size, int) else 0
+            ends.append(max(end - unread, 0))
+        return (*self.pads[: self.rank], *ends)
+
+    def crops(self, node: Node) -> tuple[int, ...]:
+        """What a ConvTranspose cuts from its full output: all beginnings, then all ends. A negative end adds."""
+        extras = node.attr("output_padding") or (0,) * self.rank
+        wanted, begins, ends = node.attr("output_shape"), [], []
+        for axis, (span, stride, extra) in enumerate(zip(self.spans, self.strides, extras)):
+            if wanted:
+                total = (node.inputs[0].extent(2 + axis) - 1) * stride + span + extra - wanted[axis - self.rank]
+            elif self.auto_pad.startswith("SAME"):
+                total = max(span + extra - stride, 0)
+            else:
+                begins.append(self.pads[axis])
+                ends.append(self.pads[self.rank + axis] - extra)
+                continue
+            begins.append(max(total // 2 if self.auto_pad == "SAME_UPPER" else total - total // 2, 0))
+            ends.append(total - begins[-1] - extra)
+        return (*begins, *ends)

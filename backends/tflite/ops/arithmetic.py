@@ -39,7 +39,8 @@ def _div_objection(node: Node) -> str | None:
     if x.is_float and x.scalar == 1 and divisor.shape == node.output.shape:
         return "it is a reciprocal"
     # A product is off by an ulp, which matters only to what rounds it.
-    if divisor.value is None or not x.is_float or any(reader.op in _ROUNDINGS for reader in node.output.consumers):
+    rounded = node.fragile == "Resize" or any(reader.op in _ROUNDINGS for reader in node.output.consumers)
+    if divisor.value is None or not x.is_float or rounded:
         return None
     return "a product is faster" if (np.abs(divisor.value) > 1e-30).all() else None
 

@@ -66,6 +66,38 @@ def conv(out: Emitter, node: Node) -> None:
         out.add("CONV_2D", inputs, node.outputs, "Conv2D", **options)
 
 
+def _transposed_padding(node: Node) -> str | None:
+    """VALID or SAME if the crops amount to one of them."""
+    window = Window.of(node)
+    overlaps = [size - stride for size, stride in zip(window.kernel, window.strides)]
+    same = (*(overlap // 2 for overlap in overlaps), *(overlap - overlap // 2 for overlap in overlaps))
+    if min(overlaps) < 0 or window.spans != window.kernel or node.attr("output_shape"):
+        return None
+    return "VALID" if not any(crops := window.crops(node)) else "SAME" if crops == same else None
+
+
+def _transposed_objection(node: Node) -> str | None:
+    plain = node.output.rank == 4 and node.output.is_static and node.attr("group") == 1 and _transposed_padding(node)
+    return None if plain else "TRANSPOSE_CONV is 2-D, static and dense, with VALID or SAME padding"
+
+
+@lowers(
+    "ConvTranspose",
+    precisions=INTEGER,
+    ratio=_REQUANTIZE,
+    objects=_transposed_objection,
+    channels_last=True,
+    fuses=FUSABLE,
+)
+def transposed_conv(out: Emitter, node: Node) -> None:
+    inputs = (out.const(node.output.dims), arranged_weights(out, node, (1, 2, 3, 0)), node.inputs[0], bias(out, node))
+    height, width = Window.of(node).strides
+    options = {"Padding": PADDINGS[_transposed_padding(node) or ""], "StrideH": height, "StrideW": width}
+    out.add(
+        "TRANSPOSE_CONV", inputs, node.outputs, "TransposeConv", FusedActivationFunction=activation(node), **options
+    )
+
+
 @lowers("Linear", **_ROW, fuses=FUSABLE, max_rank=6)
 def linear(out: Emitter, node: Node) -> None:
     out.add(
@@ -106,7 +138,18 @@ def _dynamic(per_tensor: int, per_channel: int) -> Callable[[Operator], int | No
     return version
 
 
-declare("CONV_2D", Versions(3, 4, special=_dynamic(2, 5)))
-declare("DEPTHWISE_CONV_2D", Versions(3, 5, special=_dynamic(4, 6)))
+def _conv_version(operator: Operator) -> int | None:
+    grouped = operand(operator).shape[-1] > operand(operator, 1).shape[-1]
+    return 6 if grouped else _dynamic(2, 5)(operator)
+
+
+def _depthwise_version(operator: Operator) -> int | None:
+    dilated = max(operator.options["DilationHFactor"], operator.options["DilationWFactor"]) > 1
+    return _dynamic(4, 6)(operator) or (2 if dilated else None)
+
+
+declare("CONV_2D", Versions(3, 4, special=_conv_version))
+declare("DEPTHWISE_CONV_2D", Versions(3, 5, special=_depthwise_version))
+declare("TRANSPOSE_CONV", Versions(special=lambda operator: 4 if operator.options["FusedActivationFunction"] else 3))
 declare("FULLY_CONNECTED", Versions(4, 7, special=_dynamic(9, 12), releases={12: (2, 17)}))
 declare("BATCH_MATMUL", Versions(2, 3))

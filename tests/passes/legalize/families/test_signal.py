@@ -1,0 +1,16 @@
+import pytest
+
+from tests.passes.legalize.families.spatial import agrees, single
+
+
+@pytest.mark.parametrize(
+    ("shape", "attrs", "length"),
+    [("N,8,3,1", "onesided=1", 8), ("2,6,3,2", "inverse=1", 9), ("2,6,3,2", "inverse=0", 4)],
+)
+def test_dft(shape, attrs, length):
+    agrees(single(shape, f"DFT<{attrs}>(x, length, axis)", length=length, axis=1))
+
+
+@pytest.mark.parametrize("shape", ["2,40,1", "N,W,1"])
+def test_stft(shape):
+    agrees(single(shape, "STFT(x, step, window)", step=2, window=(6,)))
