@@ -13,6 +13,7 @@ import numpy as np
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacement
 
 if TYPE_CHECKING:
+    from qcompiler._file_format import FileFormat
     from qcompiler._pass_manager import Context, Pass
 
 Chunk = bytes | bytearray | memoryview | Array
@@ -140,6 +141,7 @@ class Target:
     passes: Sequence[Pass]
     emit: Callable[[Graph, Context], Artifact]
     runner: Runner | None = None
+    file_format: FileFormat | None = None  # lets inspect, compare and bench read its files
     scheme: Scheme = Scheme()
     ladder: tuple[Precision, ...] = (Precision.DYNAMIC, Precision.FLOAT)  # what the guard climbs, cheapest first
     costs: Costs = field(default_factory=Costs)

@@ -1,9 +1,11 @@
 """The API for backends. The built-in ones import nothing else from qcompiler."""
 
 from qcompiler._errors import CompileError, Unsupported, UsageError
+from qcompiler._file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
 from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
+from qcompiler.frontends.onnx_file import read_onnx
 from qcompiler.ir import (
     Array,
     Builder,
@@ -32,6 +34,10 @@ __all__ = [
     "CompileError",
     "Context",
     "Costs",
+    "FileContents",
+    "FileFormat",
+    "FileNode",
+    "FileTensor",
     "Graph",
     "Node",
     "OpRule",
@@ -49,6 +55,7 @@ __all__ = [
     "Tensor",
     "Unsupported",
     "UsageError",
+    "Violation",
     "Window",
     "export",
     "expressible",
@@ -56,6 +63,7 @@ __all__ = [
     "integers",
     "onnx_files",
     "ops",
+    "read_onnx",
     "resampling",
     "rewrite",
     "standard_passes",

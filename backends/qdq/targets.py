@@ -1,10 +1,10 @@
 """The ONNX targets for ONNX Runtime's CPU provider."""
 
 from dataclasses import replace
-from pathlib import Path
 
-from qcompiler.backend import Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backend import Precision, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
+from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.rules import RULES
 
 QDQ = Target(
@@ -14,7 +14,8 @@ QDQ = Target(
     rules=RULES,
     passes=standard_passes(),
     emit=emit,
-    runner=Runner("ONNX Runtime", Path(__file__).with_name("runtime.py")),
+    runner=ONNX_RUNTIME,
+    file_format=ONNX,
     # Without VNNI, x86 sums pairs of uint8 x int8 products in 16 bits: only uint8 or 7-bit weights cannot saturate.
     scheme=Scheme(unsigned=True, unsigned_weights=True, fast_weight_limit=64, wide_bias=False),
     options=frozenset({"opset"}),

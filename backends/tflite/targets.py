@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from qcompiler.backend import OpRule, Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backend import OpRule, Precision, Scheme, Target, standard_passes
 from qcompiler.backends.tflite.emit import emit, emit_half
+from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
-
-LITERT = Runner("LiteRT", Path(__file__).with_name("runtime.py"), requires="ai_edge_litert")
 
 
 def _uint8_rules() -> Mapping[str, OpRule]:
@@ -26,6 +24,7 @@ INT8 = Target(
     passes=standard_passes(),
     emit=emit,
     runner=LITERT,
+    file_format=TFLITE,
     options=frozenset({"consumer", "runtime_version"}),
 )
 UINT8 = replace(

@@ -11,6 +11,9 @@ from qcompiler.cli.terminal import say
 
 # Each is a module of this package with `run(arguments) -> exit status`.
 COMMANDS = {
+    "inspect": "show a file's interface, ops and scales, and the rules that it breaks",
+    "compare": "score a compiled file against its source",
+    "bench": "time a file, and show the ops that miss the fast kernels",
     "targets": "list the targets, plugins included",
     "passes": "list the passes and the levels that run them",
 }

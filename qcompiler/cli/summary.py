@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from qcompiler.cli.terminal import titled
 from qcompiler.ir import Precision, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.verify.scoring import OutputScore
@@ -45,7 +46,7 @@ def summary(compilation: Compilation, output: Path, verbose: bool) -> str:
     if verbose and context.target.quantizes:
         rows += [(node.precision.value, f"{node.label}: {node.reason}") for node in nodes if not node.precision.static]
     title = f"{output}: {size_text(compilation.size)}, {context.target.name}, -O{context.options.opt_level}"
-    return "\n".join([title, *(f"  {label:9}{text}" for label, text in rows)])
+    return titled(title, rows)
 
 
 def timings(compilation: Compilation) -> str:

@@ -1,5 +1,6 @@
 """Comparing a compiled file, on its real runtime, with the source on ONNX Runtime."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -58,17 +59,17 @@ class Judge:
 
     def measure(self, artifact: Artifact, graph: Graph, target: Target, samples: Samples) -> list[OutputScore]:
         """Raises RuntimeFailure if the file does not run, and SourceFails if the source does not."""
-        tallies = {name: Tally(scored) for name, scored in self.scored.items()}
         with self.run(artifact, graph, target, samples) as results:
             expected = self.reference(samples)
             ahead = [next(expected) for _ in range(min(len(samples), 8))]  # while the child works
-            for wanted, actual in zip((item for items in (ahead, expected) for item in items), results):
-                for tensor in graph.outputs:
-                    if tensor.is_static and wanted[tensor.name].shape != actual[tensor.name].shape:
-                        shapes = f"{actual[tensor.name].shape}, not {wanted[tensor.name].shape}"
-                        raise InternalError(f"the compiled output '{tensor.name}' has the shape {shapes}")
-                for name, tally in tallies.items():
-                    tally.add(wanted[name], actual[name])
+            return self.score(_of_equal_shapes(graph, zip(itertools.chain(ahead, expected), results)))
+
+    def score(self, pairs: Iterable[tuple[Feeds, Feeds]]) -> list[OutputScore]:
+        """Each output's score, from what the source gives and what the file gives for each sample."""
+        tallies = {name: Tally(scored) for name, scored in self.scored.items()}
+        for wanted, actual in pairs:
+            for name, tally in tallies.items():
+                tally.add(wanted[name], actual[name])
         return [self._score(name, [tallies[item.name] for item in items]) for name, items in self.evidence.items()]
 
     @contextmanager
@@ -109,6 +110,15 @@ class Judge:
         agreement = first.agreeing / first.rows if first.rows and len(tallies) == 1 else None
         parts = tuple(part for tally in tallies for part in tally.parts())
         return OutputScore(name, parts, agreement, probed=first.scored.name != name)
+
+
+def _of_equal_shapes(graph: Graph, pairs: Iterable[tuple[Feeds, Feeds]]) -> Iterator[tuple[Feeds, Feeds]]:
+    for wanted, actual in pairs:
+        for tensor in graph.outputs:
+            if tensor.is_static and wanted[tensor.name].shape != actual[tensor.name].shape:
+                shapes = f"{actual[tensor.name].shape}, not {wanted[tensor.name].shape}"
+                raise InternalError(f"the compiled output '{tensor.name}' has the shape {shapes}")
+        yield wanted, actual
 
 
 def _real(outputs: Sequence[Tensor], result: Feeds) -> Feeds:

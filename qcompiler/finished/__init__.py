@@ -1,0 +1,1 @@
+"""Private: inspecting, scoring and timing finished files, whichever tool made them."""

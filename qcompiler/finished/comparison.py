@@ -1,0 +1,119 @@
+"""Scoring a finished file against its source, as a compile's own verdict does."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from qcompiler._driver import prepare
+from qcompiler._errors import CompileError, UsageError, listing
+from qcompiler._files import scratch_folder
+from qcompiler._options import Options
+from qcompiler._pass_manager import Context, choose_passes, run_passes
+from qcompiler.calibration.dataset import Samples
+from qcompiler.calibration.ports import Feeds
+from qcompiler.finished.formats import ModelFile, identify, open_model
+from qcompiler.finished.ports import Pair, pair_ports
+from qcompiler.ir import Graph
+from qcompiler.verify.judge import SourceFails
+from qcompiler.verify.parts import probes
+from qcompiler.verify.running import running
+from qcompiler.verify.scoring import OutputScore, sqnr
+from qcompiler.verify.verdict import Verdict, describe_poor, poor_outputs
+
+_USUAL_SAMPLES = 32
+_INPUT_SURVIVES_DB = 15.0
+
+
+def tell_apart(first: Path, second: Path) -> tuple[Path, ModelFile]:
+    """The source and the compiled file. If either could be the source, the first is."""
+    source, compiled = sorted((first, second), key=lambda path: _looks_compiled(identify(path)))
+    return source, open_model(compiled)
+
+
+def _looks_compiled(file: ModelFile | None) -> tuple[bool, ...]:
+    if file is None:  # such as a PyTorch program
+        return ()
+    contents = file.contents
+    return file.format.name != "ONNX", contents.quantized, contents.facts.get("producer") == "qcompiler"
+
+
+def compare(source: Path, file: ModelFile, options: Options) -> tuple[Verdict, Context]:
+    """The context holds the warnings, and the gates to apply."""
+    target = min(file.targets, key=lambda each: each.quantizes != file.contents.quantized)
+    options = replace(options, calib=None, eval=options.eval or options.calib)
+    with scratch_folder() as scratch:
+        graph, context = prepare(source, options, target, scratch)
+        inputs = _pair(graph, file, context, "input")
+        outputs = _study(graph, file, context)
+        try:
+            scores = _measure(file, inputs, outputs, context)
+        except SourceFails as error:
+            raise UsageError(f"ONNX Runtime cannot run {source} on these samples: {error}\nTry --eval.") from None
+    count, runtime = len(_samples(context)), file.runner.name
+    if not context.data.real_verdict and target.quantizes:
+        context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
+        return Verdict(True, f"runs on {runtime}"), context
+    kind = "" if context.data.real_verdict else "synthetic "
+    verdict = Verdict(True, f"on {runtime}, over {count} {kind}samples", tuple(scores))
+    for score in poor_outputs(verdict, context):
+        context.warn(describe_poor(score))
+    return verdict, context
+
+
+def _samples(context: Context) -> Samples:
+    return context.data.verdict.spread(context.options.calib_samples or _USUAL_SAMPLES)
+
+
+def _pair(graph: Graph, file: ModelFile, context: Context, side: str) -> list[Pair]:
+    contents = file.contents
+    tensors, ports = (graph.inputs, contents.inputs) if side == "input" else (graph.outputs, contents.outputs)
+    pairs, guessed = pair_ports(tensors, ports, side)
+    for pair in guessed:
+        context.warn(f"the file's {side} '{pair.port.name}' was taken for '{pair.source.name}' by its position alone")
+    if missing := [repr(t.name) for t in tensors if all(pair.source is not t for pair in pairs)]:
+        if side == "output":
+            raise CompileError(f"{file.path} lacks the source's output {listing(missing)}; --outputs names the others")
+        context.warn(f"{file.path} does not take the source's input {listing(missing)}")
+    return pairs
+
+
+def _study(graph: Graph, file: ModelFile, context: Context) -> list[Pair]:
+    """Find each output's parts. A finished file has no probes, so its outputs are scored as they are."""
+    judge, pairs = context.judge, _pair(graph, file, context, "output")
+    passes = choose_passes(context.target, context.options)
+    context.pending = list(itertools.takewhile(lambda step: step.name != "study-outputs", passes))
+    run_passes(graph, context)
+    judge.study(graph, exact=True)
+    selected = probes(graph, {tensor.name for tensor in graph.values()})
+    for name in selected if context.target.quantizes else ():
+        context.warn(
+            f"'{name}' lies behind a TopK or the like, where the least noise reorders rows and lowers its SQNR"
+        )
+    return pairs
+
+
+def _measure(file: ModelFile, inputs: Sequence[Pair], outputs: Sequence[Pair], context: Context) -> list[OutputScore]:
+    judge, samples = context.judge, _samples(context)
+    _check_input_ranges(inputs, next(context.data.feeds(samples)), context)
+    feeds = (
+        {pair.port.name: pair.to_file(s[pair.source.name]) for pair in inputs} for s in context.data.feeds(samples)
+    )
+    with running(file.runner, file.path, feeds, [pair.port.name for pair in outputs]) as results:
+        return judge.score(
+            (wanted, {p.source.name: p.from_file(result[p.port.name], wanted[p.source.name]) for p in outputs})
+            for wanted, result in zip(judge.reference(samples), results)
+        )
+
+
+def _check_input_ranges(inputs: Sequence[Pair], sample: Feeds, context: Context) -> None:
+    for pair in inputs:
+        quant, value = pair.port.quant, sample[pair.source.name]
+        if quant is None or quant.axis is not None or value.dtype.kind != "f" or not context.data.real_verdict:
+            continue
+        if sqnr(value, quant.dequantize(quant.quantize(value))) < _INPUT_SURVIVES_DB:
+            low, high = quant.bounds
+            context.warn(
+                f"the file's input '{pair.port.name}' covers {low:.4g}..{high:.4g}, and the data "
+                f"{value.min():.4g}..{value.max():.4g}; if it takes pixels, add --pixel-input with --mean and --std"
+            )
