@@ -7,6 +7,7 @@ from qcompiler.passes.calibrate.ranges import calibrate
 from qcompiler.passes.canonicalize.common_subexpressions import merge_common_subexpressions
 from qcompiler.passes.canonicalize.dead_code import eliminate_dead_code
 from qcompiler.passes.canonicalize.double_to_float import double_to_float
+from qcompiler.passes.canonicalize.expand_composites import expand_composites
 from qcompiler.passes.canonicalize.fold_constants import fold_constants
 from qcompiler.passes.canonicalize.fuse_affine import fuse_affine
 from qcompiler.passes.canonicalize.fuse_pads import fuse_pads
@@ -40,6 +41,7 @@ from qcompiler.passes.weights.store_constants import store_constants
 _FLOAT_GRAPH = (
     eliminate_dead_code,
     double_to_float,
+    expand_composites,
     fold_constants,
     import_qdq,
     study_outputs,

@@ -1,0 +1,33 @@
+"""Ops that every target is better off without. Written out this early, their parts are fused and quantized."""
+
+from contextlib import suppress
+
+from qcompiler._errors import Unsupported
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
+from qcompiler.passes.canonicalize.fold_constants import fold_node
+from qcompiler.passes.legalize.families import DECOMPOSITIONS
+from qcompiler.passes.legalize.families.contrib import DOMAIN
+from qcompiler.passes.legalize.families.control_flow import scan_as_loop, unroll
+
+_EXPANDED = ("Attention", "Einsum", "RotaryEmbedding", "SimplifiedLayerNormalization")
+_WITHOUT_INTEGERS = ("If", "GRU", "LSTM", "RNN")  # calibration cannot see inside them
+
+
+@graph_pass("expand-composites", Stage.CANONICALIZE)
+def expand_composites(graph: Graph, context: Context) -> None:
+    """Unroll loops, and write out Attention, Einsum and ONNX Runtime's own ops, which have no shape inference."""
+    expanded = (*_EXPANDED, *(_WITHOUT_INTEGERS if context.target.integer_only else ()))
+    rules = {op: found for op, found in DECOMPOSITIONS.items() if op in expanded or op.startswith(DOMAIN)}
+    rules |= {"Loop": [unroll], "Scan": [scan_as_loop]}
+
+    def expand(b: Builder, node: Node) -> Replacement:
+        for rule in (fold_node, *rules.get(node.op, ())):  # folding first, since the rules need shapes and constants
+            with suppress(Unsupported):
+                if (replacement := rule(b, node)) is not None or node.removed or node.fault:
+                    return replacement
+            b.discard()
+        return None
+
+    if any(node.op in rules for node in graph.all_nodes()):
+        rewrite(graph, expand, revisit=True)
