@@ -1,6 +1,7 @@
 """The calibration run."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _SYNTHETIC_HEADROOM = 2.0  # photos drive a network harder than anything drawn
 def calibrate(graph: Graph, context: Context) -> None:
     """Stream the samples through the graph, and record ranges and the channels that weights read."""
     ports = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
+    parts = {part.tensor for t in ports if (scored := context.judge.scored.get(t.name)) for part in scored.parts}
+    ports += [tensor for tensor in graph.values() if tensor.name in parts]
     tensors = [*ports, *(t for node in graph.nodes if node.precision.static for t in ops.data_tensors(node))]
     wanted = {t: _stand_in(t) for t in tensors if t.is_activation and t.pinned is None}
     corrected = context.target.scheme.precision.static and (wanted or not context.data.synthetic)
@@ -25,7 +28,7 @@ def calibrate(graph: Graph, context: Context) -> None:
     for node in weighted:
         taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
     for tensor in wanted.values():
-        taps.setdefault(tensor, [None])
+        taps.setdefault(tensor, [1 if _has_channels(tensor) else None])
     if not taps:
         return
     data = context.data
@@ -44,11 +47,23 @@ def calibrate(graph: Graph, context: Context) -> None:
         if stats := seen.get((source, taps[source][0])):
             finite = np.isfinite(stats.mean).all()
             found = Range(float(stats.low.min()), float(stats.high.max())) if finite else Range(-math.inf, math.inf)
+            if finite and taps[source][0] == 1 and _same_channels(tensor, source):
+                found = replace(found, by_channel=(stats.low, stats.high))
             tensor.observed = _with_headroom(source, found) if data.synthetic else found
 
 
 def _rounds_weights(node: Node) -> bool:
     return ops.has_weights(node) and node.precision is not Precision.FLOAT and node.inputs[1].pinned is None
+
+
+def _has_channels(tensor: Tensor) -> bool:
+    return tensor.shape is not None and tensor.rank == 4 and isinstance(tensor.dims[1], int)
+
+
+def _same_channels(tensor: Tensor, stand_in: Tensor) -> bool:
+    while tensor is not stand_in and (reader := tensor.sole_consumer) and reader.op in ops.CLAMPS:
+        tensor = reader.output
+    return tensor is stand_in or (tensor.made_by("Pad") is not None and tensor.inputs[0].inputs[0] is stand_in)
 
 
 def _stand_in(tensor: Tensor) -> Tensor:

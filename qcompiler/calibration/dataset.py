@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,7 @@ class Dataset:
     assumption: str = ""  # the ranges that synthetic `fit` samples were drawn from
     real_verdict: bool = True
     seen: bool = False
-    search: Samples = field(default_factory=Samples)  # held out of `fit`, to choose between candidates
+    ports: Sequence[Port] = ()
     adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
 
     @property

@@ -1,6 +1,6 @@
 """What calibration and rounding attach to tensors and nodes. All are immutable, so copies of a graph share them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from qcompiler.ir.quant import Array, Quant
 
@@ -11,6 +11,7 @@ class Range:
 
     low: float
     high: float
+    by_channel: tuple[Array, Array] | None = field(default=None, compare=False)  # lows and highs along axis 1
 
     @property
     def peak(self) -> float:
@@ -36,7 +37,8 @@ class Sensitivity:
     centres: Array
     counts: Array
     weights: Array
-    by_channel: Array | None = None  # the weights summed for each output channel of the producer
+    by_channel: Array  # the weights summed over each channel
+    variance: Array  # of each channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +48,4 @@ class Rounding:
     quant: Quant
     codes: Array
     mean_error: Array | None = None  # what rounding adds to each output channel on average, where it was measured
+    noise: float = 0.0  # what it adds to the outputs' noise-to-signal ratio, likewise

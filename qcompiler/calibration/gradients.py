@@ -1,0 +1,109 @@
+"""One backward sweep tells how much an error in every tensor moves the outputs.
+
+The outputs are seeded with random signs, each part scaled by its own power. The mean square of the gradient on an
+element is then what a unit of squared error there adds to the sum of the parts' noise-to-signal ratios.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from qcompiler._errors import Unsupported
+from qcompiler.calibration.derivatives import DERIVATIVES
+from qcompiler.calibration.ports import Feeds
+from qcompiler.calibration.statistics import stream
+from qcompiler.ir import Array, Graph, Node, Tensor
+from qcompiler.ir.exporter import export
+from qcompiler.verify.parts import Scored
+from qcompiler.verify.scoring import alike, by_part
+
+Values = dict[Tensor, Array]
+
+
+class Tracer:
+    """Runs a float graph for all its tensors, forward on ONNX Runtime and backward in numpy."""
+
+    def __init__(self, graph: Graph, scored: Mapping[str, Scored]) -> None:
+        self.graph, self.rng = graph, np.random.default_rng(0)
+        self.tensors = [tensor for tensor in graph.values() if tensor.value is None and tensor.name]
+        self.scored = {t: scored[t.name] for t in graph.outputs if t.is_float and t.name in scored}
+        self.session = export(graph, self.tensors).session(optimize=False)
+        self.amplitudes: dict[Tensor, Array] = {}
+
+    def forward(self, samples: Iterable[Feeds]) -> Iterator[Values]:
+        return (dict(zip(self.tensors, results)) for results in stream(self.session, self.graph, samples))
+
+    def weigh_outputs(self, samples: Iterable[Feeds]) -> None:
+        """Measure the power of each part of each output, which `backward` needs."""
+        power = {tensor: np.zeros(len(scored.parts)) for tensor, scored in self.scored.items()}
+        count, runs = {tensor: np.zeros_like(sums) for tensor, sums in power.items()}, 0
+        for values in self.forward(samples):
+            runs += 1
+            for tensor, scored in self.scored.items():
+                y = _centred(np.nan_to_num(values[tensor].astype(np.float64), posinf=0, neginf=0), scored)
+                power[tensor] += by_part(scored, y * y)
+                count[tensor] += by_part(scored, np.ones(y.shape, np.float32))
+        for tensor, scored in self.scored.items():
+            self.amplitudes[tensor] = np.zeros(len(scored.parts), np.float32)
+            for group in alike(scored.parts, power[tensor] / np.maximum(count[tensor], 1)):
+                total = power[tensor][group].sum() / runs
+                self.amplitudes[tensor][group] = total**-0.5 if total > 1e-30 else 0
+
+    def backward(self, values: Values) -> Iterator[tuple[Tensor, Array]]:
+        """Each activation that reaches an output, with its gradient, from the last to the first."""
+        gradients = {
+            tensor: _centred(self._signs(values[tensor]) * self.amplitudes[tensor][scored.labels], scored)
+            for tensor, scored in self.scored.items()
+        }
+        for node in reversed(self.graph.nodes):
+            given = {tensor: gradients.pop(tensor) for tensor in node.outputs if tensor in gradients}
+            if not given:
+                continue
+            yield from given.items()
+            with np.errstate(all="ignore"):
+                for tensor, gradient in zip(node.inputs, self._through(node, given, values)):
+                    if gradient is not None and tensor.is_activation:
+                        gradient = _finite(gradient)
+                        gradients[tensor] = gradients[tensor] + gradient if tensor in gradients else gradient
+        yield from gradients.items()
+
+    def _through(self, node: Node, given: Values, values: Values) -> list[Array | None]:
+        if node.op == "Split":
+            parts = [given.get(tensor, np.zeros_like(values[tensor])) for tensor in node.outputs]
+            return [np.concatenate(parts, node.attr("axis"))]
+        if node.op in DERIVATIVES and node.output in given:
+            inputs = [values.get(tensor, tensor.value) for tensor in node.inputs]
+            with suppress(Unsupported, ValueError, IndexError):  # a form that the derivative was not written for
+                found = list(DERIVATIVES[node.op](node, given[node.output], values[node.output], *inputs))
+                return [
+                    g if g is None or not t.is_activation else _unbroadcast(g, values[t].shape)
+                    for t, g in zip(node.inputs, found)
+                ]
+        # With no derivative, assume that the op passes relative errors on unchanged.
+        effect = sum(float(np.square(_finite(gradient * values[tensor])).sum()) for tensor, gradient in given.items())
+        powers = [float(np.square(_finite(values[t])).sum()) if t.is_activation else 0 for t in node.inputs]
+        return [
+            self._signs(values[t]) * np.float32(np.sqrt(effect / p)) if p else None for t, p in zip(node.inputs, powers)
+        ]
+
+    def _signs(self, like: Array) -> Array:
+        return np.asarray(self.rng.integers(0, 2, like.shape, np.int8) * np.float32(2) - 1)
+
+
+def _centred(values: Array, scored: Scored) -> Array:
+    return (
+        np.asarray(values - values.mean(scored.class_axis, keepdims=True)) if scored.centred and values.size else values
+    )
+
+
+def _finite(values: Array) -> Array:
+    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    if gradient.shape != shape:
+        extra = gradient.ndim - len(shape)
+        axes = (*range(extra), *(extra + axis for axis, size in enumerate(shape) if size == 1))
+        gradient = gradient.sum(axes).reshape(shape)
+    return np.asarray(gradient, np.float32)

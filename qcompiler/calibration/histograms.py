@@ -1,0 +1,55 @@
+"""Histograms keyed by the top bits of a float32, which need no range in advance."""
+
+import numpy as np
+
+from qcompiler.ir import Array
+from qcompiler.ir.annotations import Sensitivity
+
+_SHIFT = 18  # leaves the sign, the exponent and five bits: bins 3% wide
+_BINS = 1 << (32 - _SHIFT)
+_POOLED = 16  # gradients are noisy, so they are averaged over half an octave
+_CENTRES = ((np.arange(_BINS, dtype=np.uint32) << _SHIFT) | (1 << (_SHIFT - 1))).view(np.float32)
+
+
+class Histogram:
+    """Counts over all samples, and squared gradients over the few that were traced backward."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis, self.samples, self.traced = axis, 0, 0
+        self.counts = np.zeros(_BINS, np.float32)
+        self.pooled_counts, self.pooled_weights = np.zeros(_BINS // _POOLED), np.zeros(_BINS // _POOLED)
+        self.by_channel: Array = np.zeros(1)
+        self.variance: Array = np.zeros(1)
+
+    def add(self, values: Array, gradient: Array | None = None) -> None:
+        keys = (np.ascontiguousarray(values).view(np.uint32).ravel() >> _SHIFT).astype(np.intp)
+        counts = np.bincount(keys, minlength=_BINS)
+        self.counts += counts
+        self.samples += 1
+        if gradient is None or not values.size:
+            return
+        squares = np.square(gradient)
+        self.traced += 1
+        self.pooled_counts += counts.reshape(-1, _POOLED).sum(1)
+        self.pooled_weights += np.bincount(keys, squares.ravel(), _BINS).reshape(-1, _POOLED).sum(1)
+        others = tuple(axis for axis in range(values.ndim) if axis != self.axis % max(values.ndim, 1))
+        by_channel = squares.sum(others).ravel()
+        if self.by_channel.size in (1, by_channel.size):
+            self.by_channel = self.by_channel + by_channel
+            self.variance = self.variance + values.var(others).ravel()
+
+    def summary(self) -> Sensitivity:
+        """For one sample, on average."""
+        used = np.flatnonzero((self.counts > 0) & np.isfinite(_CENTRES))
+        used = used[np.argsort(_CENTRES[used])]
+        centres = np.where(used % (_BINS // 2), _CENTRES[used], 0).astype(np.float64)
+        counts, pools = self.counts[used].astype(np.float64) / max(self.samples, 1), used // _POOLED
+        seen = self.pooled_counts[pools] > 0
+        density = np.zeros(len(used))
+        if seen.any():
+            known = self.pooled_weights[pools[seen]] / self.pooled_counts[pools[seen]]
+            density = np.interp(np.arange(len(used)), np.flatnonzero(seen), known)
+        traced = max(self.traced, 1)
+        return Sensitivity(
+            centres, counts, np.nan_to_num(counts * density), self.by_channel / traced, self.variance / traced
+        )

@@ -1,0 +1,54 @@
+"""Estimates of what quantizing each tensor adds to the outputs' noise-to-signal ratio."""
+
+import numpy as np
+
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.ir.annotations import Sensitivity
+
+LEVELS = {Precision.INT8: 255, Precision.INT16: 32767}  # int16 is symmetric, which may waste half
+
+
+def rounding_noise(sensitivity: Sensitivity, step: float) -> float:
+    """A value smaller than the step can lose only itself."""
+    return float(sensitivity.weights @ np.minimum(sensitivity.centres**2, step**2 / 12))
+
+
+def step_of(tensor: Tensor, levels: int = 255) -> float:
+    if tensor.pinned:
+        return tensor.pinned.step
+    observed = tensor.observed
+    return 0.0 if observed is None else (max(observed.high, 0) - min(observed.low, 0)) / levels
+
+
+def tensor_noise(tensor: Tensor, levels: int = 255) -> float:
+    """On a grid of its own. A tensor whose values were already on it adds nothing."""
+    exact = tensor.made_by(*ops.REARRANGEMENTS, *ops.CLAMPS, "Pad", "MaxPool")
+    if tensor.sensitivity is None or (exact and exact.precision.static):
+        return 0.0
+    return rounding_noise(tensor.sensitivity, step_of(tensor, levels))
+
+
+def constant_noise(node: Node, levels: int = 255) -> float:
+    """From the constant that a node adds, whose grid may be far coarser than its output's."""
+    sensitivity = node.output.sensitivity
+    values = [t.value for t in ops.data_inputs(node) if t.value is not None and t.value.size > 1]
+    if sensitivity is None or not values or node.op not in ("Add", "Sub"):
+        return 0.0
+    step = (max(float(values[0].max()), 0) - min(float(values[0].min()), 0)) / levels
+    return float(sensitivity.weights.sum() * np.minimum(np.square(values[0]), step**2 / 12).mean())
+
+
+def node_noise(graph: Graph) -> dict[Node, float]:
+    """Each node's share: its outputs, its weights, and the float inputs that are quantized for it."""
+    if not any(tensor.sensitivity for tensor in graph.values()):
+        return {}
+    shares, counted = dict[Node, float](), set[Tensor]()
+    for node in graph.nodes:
+        share = node.rounding.noise if node.rounding and node.precision is not Precision.FLOAT else 0.0
+        if node.precision.static:
+            fresh = [tensor for tensor in ops.data_tensors(node) if tensor.is_activation and tensor not in counted]
+            counted.update(fresh)
+            levels = LEVELS[node.precision]
+            share += constant_noise(node, levels) + sum(tensor_noise(tensor, levels) for tensor in dict.fromkeys(fresh))
+        shares[node] = share
+    return shares
