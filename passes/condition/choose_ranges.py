@@ -1,0 +1,96 @@
+"""Ranges narrower than the extremes: clipping a few values buys a finer step for all the others."""
+
+import math
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.calibration.noise import LEVELS, rounding_noise
+from qcompiler.calibration.sensitivity import measure
+from qcompiler.ir import Array, Graph, Tensor, ops
+from qcompiler.ir.annotations import Range, Sensitivity
+from qcompiler.passes.condition.narrow_ranges import clipped
+
+_PERCENTILE = 0.9999
+_FRACTIONS = np.geomspace(1, 1 / 16, 48)
+# Clipping errors all have one sign and fall on neighbouring elements, and unseen data has longer tails.
+_CLIPPING_PENALTY = 4
+
+
+@graph_pass("choose-ranges", Stage.CONDITION)
+def choose_ranges(graph: Graph, context: Context) -> None:
+    """Apply --ranges percentile or --ranges mse."""
+    if context.options.ranges in ("percentile", "mse"):
+        _apply(graph, context, context.options.ranges)
+
+
+@graph_pass("mse-ranges", Stage.CONDITION, level=2)
+def mse_ranges(graph: Graph, context: Context) -> None:
+    """Under --ranges auto, give each tensor the range that adds the least error to the outputs."""
+    if context.options.ranges == "auto" and not context.data.synthetic:
+        _apply(graph, context, "mse")
+
+
+def _apply(graph: Graph, context: Context, method: str) -> None:
+    if not any(tensor.sensitivity for tensor in graph.values()):
+        measure(graph, context, context.data.fit, traced=0)
+    whole = _unclipped(graph)
+    for tensor in graph.values():
+        observed, histogram = tensor.observed, tensor.sensitivity
+        if observed is None or histogram is None or not histogram.counts.size or not math.isfinite(observed.peak):
+            continue
+        if method == "percentile":
+            tensor.observed = clipped(observed, *_percentiles(histogram))
+        elif tensor not in whole:
+            levels = min(
+                (LEVELS[n.precision] for n in (*tensor.inputs, *tensor.outputs) if n.precision.static), default=255
+            )
+            tensor.observed = clipped(observed, *_least_error(histogram, observed, levels))
+
+
+def _unclipped(graph: Graph) -> set[Tensor]:
+    """The outputs, whose extremes are often the answer, and what they are copied from."""
+    whole = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.op in ops.MOVEMENTS | ops.CLAMPS and whole.intersection(node.outputs):
+            whole.update(node.inputs)
+    return whole
+
+
+def _percentiles(histogram: Sensitivity) -> tuple[float, float]:
+    share = np.cumsum(histogram.counts) / histogram.counts.sum()
+    low, high = histogram.centres[np.minimum(np.searchsorted(share, [1 - _PERCENTILE, _PERCENTILE]), len(share) - 1)]
+    return min(low * 1.02, 0.0), max(high * 1.02, 0.0)  # out to the bin's edge
+
+
+def _least_error(histogram: Sensitivity, observed: Range, levels: int) -> tuple[float, float]:
+    if not histogram.weights.any():  # nothing is known of the outputs, so every element counts alike
+        histogram = Sensitivity(
+            histogram.centres, histogram.counts, histogram.counts, histogram.by_channel, histogram.variance
+        )
+    values, density = np.clip(histogram.centres, observed.low, observed.high), histogram.weights / histogram.counts
+    lows, highs = min(observed.low, 0) * _FRACTIONS, max(observed.high, 0) * _FRACTIONS
+    below = _clipping(-values[::-1], histogram.counts[::-1], density[::-1], -lows)
+    above = _clipping(values, histogram.counts, density, highs)
+    widest = (highs[0] - lows[0]) / levels
+    if widest == 0:
+        return observed.low, observed.high
+    steps = widest * _FRACTIONS[::-4]
+    rounding = np.interp(
+        ((highs[None] - lows[:, None]) / levels) ** 2,
+        [0, *steps**2, widest**2],
+        [0, *(rounding_noise(histogram, s) for s in (*steps, widest))],
+    )
+    row, column = np.unravel_index(
+        np.argmin(rounding + _CLIPPING_PENALTY * (below[:, None] + above[None])), rounding.shape
+    )
+    return float(lows[row]), float(highs[column])
+
+
+def _clipping(values: Array, counts: Array, density: Array, limits: Array) -> Array:
+    """The error of clipping ascending `values` at each limit.
+
+    A gradient holds only near its value, so a clipped value counts with the largest one on its way to the limit.
+    """
+    excess = np.maximum(values[None] - limits[:, None], 0)
+    return np.asarray((np.maximum.accumulate(np.where(excess > 0, density, 0), axis=1) * excess**2) @ counts)

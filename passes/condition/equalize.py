@@ -1,0 +1,170 @@
+"""One scale serves all of a tensor's channels, so a quiet channel gets few codes. Making it louder gives it more.
+
+A depthwise convolution undoes that for free, since its weights have a scale a channel. A dense one pays in weight
+precision, and a gate such as SiLU's with one more Mul, so each region is equalized as far as its sensitivity repays.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.calibration.noise import node_noise, tensor_noise
+from qcompiler.calibration.sensitivity import measure
+from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
+from qcompiler.ir.annotations import Channels, Range
+from qcompiler.ir.rewriting import insert, substitute
+from qcompiler.passes.canonicalize.affine import Affine, bias_of, scaled_inputs, scaled_outputs
+from qcompiler.passes.condition.narrow_ranges import clipped
+from qcompiler.passes.condition.regions import Region, find_region
+from qcompiler.passes.guard.costs import graph_cost
+from qcompiler.passes.weights.noise import weight_noise
+
+_FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
+_DEVIATIONS = 4
+_STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+_LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
+_GATE_BUDGET = 0.04  # of the model's time
+_LEAST_GAIN = 0.002  # of the model's noise; less does not repay the risk of clipping
+_GATE_REACH = 6.25
+
+
+@dataclass(frozen=True)
+class _Offer:
+    region: Region
+    gain: Array  # of each channel
+    saving: float  # in noise
+    cost: float  # in time
+
+
+@graph_pass("equalize-channels", Stage.CONDITION, level=2)
+def equalize_channels(graph: Graph, context: Context) -> None:
+    """Scale quiet channels up in one convolution and down again in the next, across SiLU and HardSwish too."""
+    equalize(graph, context, _GATE_BUDGET)
+
+
+def equalize(graph: Graph, context: Context, budget: float, deviations: float = _DEVIATIONS) -> None:
+    regions = [region for node in graph.nodes if (region := find_region(node))]
+    if not regions or context.data.synthetic:  # drawn images excite other channels than real ones do
+        return
+    measure(graph, context, context.data.fit.spread(4), traced=4)
+    offers = [offer for region in regions if (offer := _best_offer(region, context, deviations))]
+    least, allowance = _LEAST_GAIN * sum(node_noise(graph).values()), budget * graph_cost(graph, context)
+    before: dict[Node, list[Node]] = {}
+    multiplied: set[Tensor] = set()
+    for offer in sorted(offers, key=lambda offer: -offer.saving / (offer.cost + 1)):
+        # Two regions may meet in a Concat, on different channels, but not in a product.
+        products = {tensor for tensor, _ in offer.region.tensors if tensor.made_by("Mul")}
+        if offer.cost <= allowance and offer.saving > least and not products & multiplied:
+            allowance, multiplied = allowance - offer.cost, multiplied | products
+            _apply(graph, offer, context, before)
+    insert(graph, before)
+    for tensor in graph.values():
+        tensor.sensitivity = None
+
+
+def _bounds(tensor: Tensor) -> tuple[Array, Array]:
+    assert tensor.observed and tensor.observed.by_channel
+    return np.minimum(tensor.observed.by_channel[0], 0), np.maximum(tensor.observed.by_channel[1], 0)
+
+
+def _placed(gain: Array, offset: int, channels: int) -> Array:
+    """The gain among all of a wider tensor's channels."""
+    full = np.ones(channels, np.float32)
+    full[offset : offset + len(gain)] = gain
+    return full
+
+
+def _best_offer(region: Region, context: Context, deviations: float) -> _Offer | None:
+    room, before_activation = np.full(region.channels, np.inf), region.source.output.sensitivity
+    if before_activation is None or before_activation.variance.size != region.channels:
+        return None
+    # A channel that seldom fires has shown little of how far it can go. Its spread before the activation shows more.
+    margin = deviations * np.sqrt(before_activation.variance)
+    for tensor, offset in region.tensors:
+        low, high = _bounds(tensor)
+        peak = np.maximum(high, -low)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            room = np.fmin(room, _FILL * peak.max() / (peak[offset : offset + region.channels] + margin))
+    levels = _gate_levels(context)
+    room = np.clip(np.where(np.isfinite(room), room, 1), 1, levels)  # a channel that never fired tells nothing
+    gains = [np.asarray(levels / np.ceil(levels / room**strength), np.float32) for strength in _STRENGTHS]
+    noises = [_noise(region, gain, context) for gain in (np.ones(region.channels, np.float32), *gains)]
+    best = int(np.argmin(noises))
+    added = sum(gate.op != "Mul" for gate in region.gates) * region.source.output.typical_size
+    cost = added * context.target.costs.element[region.source.precision] * 2  # it broadcasts, which is slower
+    return _Offer(region, gains[best - 1], noises[0] - noises[best], cost) if best else None
+
+
+def _gate_levels(context: Context) -> int:
+    """Gains are levels / k, so that their inverses are exact on an 8-bit grid."""
+    return 127 if context.target.scheme.symmetric else 255
+
+
+def _noise(region: Region, gain: Array, context: Context) -> float:
+    total = 0.0
+    for tensor, offset in region.tensors:
+        (low, high), sensitivity = _bounds(tensor), tensor.sensitivity
+        if sensitivity is not None and sensitivity.by_channel.size == len(low) and sensitivity.by_channel.any():
+            full, span = _placed(gain, offset, len(low)), high.max() - low.min()
+            stretch = ((high * full).max() - (low * full).min()) / span if span else 1
+            total += (
+                tensor_noise(tensor)
+                * stretch**2
+                * (sensitivity.by_channel / full**2).sum()
+                / sensitivity.by_channel.sum()
+            )
+    if not context.target.scheme.per_channel:
+        total += _LEFT_BY_COMPENSATION * weight_noise(region.source, context, output_gain=gain)
+    for sink, offset in region.sinks:
+        if sink.precision is not Precision.FLOAT:
+            total += _LEFT_BY_COMPENSATION * weight_noise(
+                sink, context, _placed(gain, offset, sink.inputs[0].extent(1))
+            )
+    return total
+
+
+def _apply(graph: Graph, offer: _Offer, context: Context, before: dict[Node, list[Node]]) -> None:
+    region, gain, source = offer.region, offer.gain, offer.region.source
+    b, unscaled = Builder(graph, source), source.output.observed
+    assert unscaled is not None
+    source.inputs = [source.inputs[0], scaled_outputs(b, source, gain), b.const(bias_of(source) * gain)]
+    for tensor, offset in region.tensors:
+        low, high = (bound * _placed(gain, offset, len(bound)) for bound in _bounds(tensor))
+        tensor.observed = Range(float(low.min()), float(high.max()), (low, high))
+    for sink, offset in region.sinks:
+        full = _placed(gain, offset, sink.inputs[0].extent(1))
+        sink.inputs[1] = scaled_inputs(b, sink, 1 / full)
+        if seen := sink.channels:
+            sink.channels = Channels(seen.low * full, seen.high * full, seen.mean * full)
+    for node in region.shifts:
+        shift = Affine.of(node)
+        assert shift is not None
+        node.inputs = [shift.x, b.const(shift.shift * gain[:, None, None])]
+    for gate in region.gates:
+        before[gate] = _unscale_gate(Builder(graph, gate), gate, source, gain, unscaled, _gate_levels(context))
+
+
+def _unscale_gate(b: Builder, gate: Node, source: Node, gain: Array, unscaled: Range, levels: int) -> list[Node]:
+    x = source.output
+    factor = 1 / 6 if gate.op == "HardSwish" else next((t.scalar for t in gate.inputs if t.scalar is not None), 1.0)
+    inverse = b.const((factor / gain)[:, None, None], np.float32)
+    if factor > 0:
+        inverse.pinned = Quant.of(factor / levels, 127 - levels, np.int8)
+    if gate.op == "Mul":
+        gate.inputs = [x, inverse]
+        return []
+    restored = b.Mul(x, inverse)
+    if gate.op == "Sigmoid":
+        restored.observed = replace(clipped(unscaled, -_GATE_REACH, _GATE_REACH), by_channel=None)
+        gate.inputs[0] = restored
+    else:
+        shifted = b.Add(restored, 0.5)
+        opened = b.Clip(shifted, 0.0, 1.0)
+        restored.observed, shifted.observed, opened.observed = Range(-0.5, 0.5), Range(0, 1), Range(0, 1)
+        product, result = b.Mul(x, opened), gate.output
+        gate.detach()
+        substitute(product, result)
+    for node in b.nodes:
+        node.precision, node.reason = source.precision, "it undoes the equalization of channels for a gate"
+    return b.nodes

@@ -1,0 +1,72 @@
+"""An op that saturates cannot tell large inputs apart, so its input's grid need not cover them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.ir.annotations import Range
+from qcompiler.passes.canonicalize.affine import Affine
+
+Interval = tuple[float, float]
+_ALL = (-math.inf, math.inf)
+_SIGMOID_REACH = 6.25  # past it, an 8-bit sigmoid is at its last code
+_FLOAT_SIGMOID_REACH = 12.0
+
+
+@graph_pass("narrow-ranges", Stage.CONDITION, level=2)
+def narrow_ranges(graph: Graph, context: Context) -> None:
+    """Narrow the range of each tensor that only saturating ops read."""
+    matters: dict[Tensor, Interval] = {}
+    for node in reversed(graph.nodes):
+        for tensor in node.outputs:
+            if tensor.is_activation and tensor.outputs and not tensor.exported:
+                needs = [_needed(reader, tensor, matters) for reader in tensor.consumers]
+                matters[tensor] = min(low for low, _ in needs), max(high for _, high in needs)
+    for tensor, (low, high) in matters.items():
+        if tensor.observed and math.isfinite(tensor.observed.peak):
+            tensor.observed = clipped(tensor.observed, low, high)
+
+
+def clipped(observed: Range, low: float, high: float) -> Range:
+    channels = observed.by_channel and (
+        np.clip(observed.by_channel[0], low, high),
+        np.clip(observed.by_channel[1], low, high),
+    )
+    return replace(
+        observed, low=min(max(observed.low, low), high), high=max(min(observed.high, high), low), by_channel=channels
+    )
+
+
+def _needed(reader: Node, tensor: Tensor, matters: dict[Tensor, Interval]) -> Interval:
+    """The interval outside which `reader` gives what it gives at the nearer end."""
+    onward = matters.get(reader.output, _ALL)
+    if reader.op == "Sigmoid":
+        # Rare scores are many, so a floor under them adds up where the result leaves the network.
+        coarse = any(node.op == "Mul" for node in reader.output.outputs)
+        reach = _SIGMOID_REACH if coarse and reader.precision is Precision.INT8 else _FLOAT_SIGMOID_REACH
+        return -reach, reach
+    if reader.op == "Tanh":
+        return -_FLOAT_SIGMOID_REACH / 3, _FLOAT_SIGMOID_REACH / 3
+    if reader.op in ("HardSwish", "Gelu"):
+        return -3.0 if reader.op == "HardSwish" else -4.0, math.inf
+    if reader.op == "Mul" and (gate := _gate(reader, tensor)):
+        return _needed(gate, tensor, matters)[0], math.inf
+    if (bounds := ops.clamp_bounds(reader)) is not None:
+        return max(bounds[0], min(onward[0], bounds[1])), min(bounds[1], max(onward[1], bounds[0]))
+    if reader.op in ops.MOVEMENTS - {"Split", "Pad"} or reader.op == "MaxPool":
+        return onward
+    affine = Affine.of(reader)
+    if affine and affine.gain.size == affine.shift.size == 1 and affine.gain.item() > 0:
+        return (onward[0] - affine.shift.item()) / affine.gain.item(), (
+            onward[1] - affine.shift.item()
+        ) / affine.gain.item()
+    return _ALL
+
+
+def _gate(product: Node, tensor: Tensor) -> Node | None:
+    """The Sigmoid in x * Sigmoid(x), which shuts off what lies far below zero."""
+    gates = (other.made_by("Sigmoid") for other in product.inputs)
+    return next((gate for gate in gates if gate and gate.inputs[0] is tensor), None)
