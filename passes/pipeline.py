@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from qcompiler._pass_manager import Pass
 from qcompiler.passes.calibrate.ranges import calibrate
+from qcompiler.passes.calibrate.sensitivity import measure_sensitivity
 from qcompiler.passes.canonicalize.common_subexpressions import merge_common_subexpressions
 from qcompiler.passes.canonicalize.dead_code import eliminate_dead_code
 from qcompiler.passes.canonicalize.double_to_float import double_to_float
@@ -18,6 +19,14 @@ from qcompiler.passes.canonicalize.recognize_norms import recognize_norms
 from qcompiler.passes.canonicalize.simplify import simplify
 from qcompiler.passes.canonicalize.study_outputs import study_outputs
 from qcompiler.passes.check.legality import check_legality
+from qcompiler.passes.condition.choose_ranges import choose_ranges, mse_ranges
+from qcompiler.passes.condition.compensate_rounding import compensate_rounding
+from qcompiler.passes.condition.equalize import equalize_channels
+from qcompiler.passes.condition.narrow_ranges import narrow_ranges
+from qcompiler.passes.condition.smooth_outliers import smooth_outliers
+from qcompiler.passes.guard.goals import reach_goals
+from qcompiler.passes.guard.guard import guard
+from qcompiler.passes.guard.search import search
 from qcompiler.passes.layout.channels_last import channels_last
 from qcompiler.passes.layout.fuse_activations import fuse_activations
 from qcompiler.passes.layout.merge_transposes import merge_transposes
@@ -28,9 +37,12 @@ from qcompiler.passes.plan.boundaries import tidy_boundaries
 from qcompiler.passes.plan.by_rule import plan_by_rule
 from qcompiler.passes.plan.by_selector import plan_by_selector
 from qcompiler.passes.plan.integer_only import require_integers
+from qcompiler.passes.plan.integer_ports import check_integer_outputs
+from qcompiler.passes.plan.transformers import plan_transformers
 from qcompiler.passes.plan.unobservable import avoid_unobservable
 from qcompiler.passes.scales.conversions import insert_conversions
 from qcompiler.passes.scales.requantize_fixed_range import plan_fixed_range, requantize_fixed_range
+from qcompiler.passes.scales.split_groups import split_scale_groups
 from qcompiler.passes.scales.unify_scales import unify_scales
 from qcompiler.passes.scales.widen_scales import widen_scales
 from qcompiler.passes.weights.correct_bias import correct_bias
@@ -57,14 +69,27 @@ _FLOAT_GRAPH = (
 )
 _QUANTIZATION = (
     plan_by_rule,
+    plan_transformers,
     plan_by_selector,
     plan_fixed_range,
     calibrate,
     avoid_unobservable,
+    check_integer_outputs,
+    search,
+    narrow_ranges,
+    equalize_channels,
+    smooth_outliers,
+    measure_sensitivity,
+    choose_ranges,
+    mse_ranges,
+    compensate_rounding,
+    guard,
+    reach_goals,
     tidy_boundaries,
     require_integers,
     insert_conversions,
     requantize_fixed_range,
+    split_scale_groups,
     unify_scales,
     widen_scales,
     round_weights,

@@ -88,7 +88,9 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
     ports = describe_inputs(graph)
     data = load_dataset(ports, options, scratch, target.scheme.precision.static or bool(selections))
     interface = change_interface(graph, ports, options)
-    context = Context(options, target, replace(data, adapt=interface.adapt), Judge(source, gone, interface), selections)
+    context = Context(
+        options, target, replace(data, ports=ports, adapt=interface.adapt), Judge(source, gone, interface), selections
+    )
     check_measurable(context)
     if warning := unit_warning(options):
         context.warn(warning)

@@ -64,7 +64,6 @@ class Context:
     pending: list[Pass] = field(default_factory=list)  # the passes still to run; a search may change them
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    cache: dict[Any, Any] = field(default_factory=dict)  # shared by trial runs, for results that they have in common
 
     def rule(self, node: Node) -> OpRule:
         return self.target.rules[node.op]

@@ -3,15 +3,23 @@
 from collections import Counter
 
 from qcompiler._errors import listing
+from qcompiler.calibration.noise import node_noise
+from qcompiler.calibration.sensitivity import measure
+from qcompiler.ir import Node, ops
 from qcompiler.report.compilation import Compilation
+from qcompiler.report.suspects import around_its_grid, raising_flags
 from qcompiler.verify.verdict import describe_poor, poor_outputs
+
+_MOST_FLAGS = 6
 
 
 def advise(compilation: Compilation) -> None:
     """Add notes and warnings to the compile's context."""
     context = compilation.context
-    for score in poor_outputs(compilation.verdict, context):
-        context.warn(describe_poor(score))
+    poor = poor_outputs(compilation.verdict, context)
+    remedy = _remedy(compilation) if poor else ""
+    for score in poor:
+        context.warn(describe_poor(score) + remedy)
     if context.target.scheme.precision.static:
         floats = Counter(node.origin.op for node in compilation.computing if not node.precision.static)
         if floats:
@@ -20,3 +28,33 @@ def advise(compilation: Compilation) -> None:
         if dynamic := [repr(tensor.name) for tensor in compilation.graph.inputs if not tensor.is_static]:
             context.notes.append(f"{listing(dynamic)} has a dynamic shape, which NPUs reject; --shape fixes it")
     context.notes += compilation.artifact.notes
+
+
+def _remedy(compilation: Compilation) -> str:
+    """The node to blame, and the flags to try."""
+    context, graph = compilation.context, compilation.inspector.planned
+    if not context.target.quantizes:
+        return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
+    if not (shares := node_noise(graph)):
+        measure(graph, context, context.data.verdict.spread(2), traced=2, dynamic=True)
+        shares = node_noise(graph)
+    general = "-O2" if context.options.opt_level < 2 else "--min-sqnr 20"
+    if not any(shares.values()):
+        return f". Try {general}, and --report FILE.html to see where it goes."
+    worst = max(shares, key=shares.__getitem__)
+    flags = " ".join(_flags(worst, compilation))
+    blame = f"{worst.label} adds {shares[worst] / sum(shares.values()):.0%} of the noise"
+    return f". {blame}: try {flags + ', or ' if flags else ''}{general}; --report FILE.html shows the rest."
+
+
+def _flags(node: Node, compilation: Compilation) -> list[str]:
+    """One `from:` covers a tail that has no weights; elsewhere the nodes around one grid are named."""
+    nodes, downstream = around_its_grid(node), {node: None}
+    pending = [node]
+    while pending:
+        fresh = [reader for t in pending.pop().outputs for reader in t.consumers if reader not in downstream]
+        downstream |= dict.fromkeys(fresh)
+        pending += fresh
+    if any(map(ops.is_heavy, downstream)):
+        return raising_flags(nodes[:_MOST_FLAGS], compilation)
+    return raising_flags([node], compilation, prefix="from:")

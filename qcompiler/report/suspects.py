@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from qcompiler.calibration.noise import node_noise
 from qcompiler.ir import Node, Precision, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.trace import Trace
@@ -36,7 +37,9 @@ def worst_nodes(nodes: Iterable[Node], traces: Mapping[str, Trace], compilation:
 
 
 def _noise_shares(compilation: Compilation) -> dict[str, float]:
-    return {}
+    shares = node_noise(compilation.inspector.planned)
+    total = sum(shares.values())
+    return {node.name: share / total for node, share in shares.items()} if total else {}
 
 
 def _drop(node: Node, traces: Mapping[str, Trace]) -> float | None:
@@ -61,10 +64,10 @@ def _integer(nodes: Iterable[Node | None], known: list[Node]) -> list[Node]:
     return [node for node in dict.fromkeys(nodes) if node and node.precision.static and node not in known]
 
 
-def raising_flags(nodes: Iterable[Node], compilation: Compilation) -> list[str]:
+def raising_flags(nodes: Iterable[Node], compilation: Compilation, prefix: str = "") -> list[str]:
     """One shell-quoted flag for each source node. No flag can name a node that an interface flag added."""
     integer_only = compilation.context.target.integer_only
     flag = "--keep-int16" if integer_only else "--keep-float"
     raisable = (node for node in nodes if not (integer_only and node.precision is Precision.INT16))
-    names = dict.fromkeys(node.origin.name for node in raisable if node.origin.outputs)
+    names = dict.fromkeys(prefix + node.origin.name for node in raisable if node.origin.outputs)
     return [flag + ("=" if name.startswith("-") else " ") + shlex.quote(name) for name in names]

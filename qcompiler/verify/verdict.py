@@ -42,7 +42,7 @@ def verify(artifact: Artifact, graph: Graph, context: Context) -> Verdict:
         _run(artifact, bare, context, data.verdict)
     if not data.real_verdict and target.quantizes:
         return Verdict(True, f"runs on {runtime}; synthetic inputs say nothing of its quality")
-    kind = "synthetic" if not data.real_verdict else "calibration" if data.seen else "unseen"
+    kind = "synthetic" if not data.real_verdict else "already seen" if data.seen else "unseen"
     return Verdict(True, f"on {runtime}, over {len(data.verdict)} {kind} samples", tuple(scores))
 
 

@@ -1,0 +1,171 @@
+"""The plans that buy the most accuracy for their time.
+
+A tensor's noise goes only when every node around it is raised, and a conversion appears wherever neighbours differ.
+Noise plus a price times cost is then minimized exactly by a minimum cut, and each price gives one plan.
+"""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from qcompiler._pass_manager import Context
+from qcompiler.calibration.noise import LEVELS, constant_noise, rounding_noise, step_of
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.passes.guard.costs import conversion_cost, graph_cost, node_cost
+from qcompiler.passes.guard.min_cut import SINK, SOURCE, Network
+from qcompiler.passes.plan.capability import above_int8, obstacle
+from qcompiler.passes.weights.noise import weight_noise
+
+_LEFT_BY_DYNAMIC_SCALES = 0.3  # of an input's noise, when a layer quantizes it again for each sample
+_WITH_DYNAMIC_INPUTS = 3.0  # a dynamic layer's noise over that of its weights alone
+_TINY_WEIGHTS = 0.01  # of the model's
+_LEAST_TIME = 2e5  # nanoseconds; below this, a model's time is all overhead and no saving shows
+
+
+@dataclass(frozen=True)
+class Plan:
+    raised: frozenset[Node]
+    noise: float
+    slowdown: float  # the time that it adds, as a share of the model's
+    growth: float  # the share of the weights that it stores in float
+
+    @property
+    def expense(self) -> float:
+        return self.slowdown + self.growth / 4
+
+    @property
+    def decibels(self) -> float:
+        return -10 * math.log10(self.noise + 1e-15)
+
+    @property
+    def layers(self) -> int:
+        return sum(map(ops.is_heavy, self.raised))
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """A tensor, with those that hold the same values and so add no noise of their own."""
+
+    tensor: Tensor
+    nodes: tuple[Node, ...]
+    noise: float
+
+
+class Frontier:
+    def __init__(self, graph: Graph, context: Context, float_weights: bool = False) -> None:
+        self.graph, self.context = graph, context
+        self.time = max(graph_cost(graph, context), _LEAST_TIME)
+        self.sizes = {node: node.inputs[1].typical_size for node in graph.nodes if ops.has_weights(node)}
+        tiny = math.inf if float_weights else _TINY_WEIGHTS * sum(self.sizes.values())
+        self.rungs = {node: rung for node in graph.nodes if (rung := self._rung(node, tiny))}
+        self.extra = {
+            n: node_cost(n, rung, context) - node_cost(n, n.precision, context) for n, rung in self.rungs.items()
+        }
+        self.own_noise = {node: self._own_noise(node) for node in graph.nodes if node.precision is not Precision.FLOAT}
+        self.floor = 0.0
+        self.signals = list(self._signals())
+        self.borders = [(t, nodes) for t in graph.values() if t.is_activation and len(nodes := self._around(t)) > 1]
+        self.start = self.evaluate(frozenset())
+
+    def plans(self, prices: int = 11) -> list[Plan]:
+        """From the cheapest to the most accurate."""
+        found = {self.start.raised: self.start}
+        for layer_price in (0.0, 0.002, 0.01, 0.05, 1e6):
+            for price in np.geomspace(3e-2, 1e3, prices):  # the share of the noise that must go for each share of time
+                raised = self._cut(price * self.start.noise, layer_price)
+                plan = found.get(raised) or found.setdefault(raised, self.evaluate(raised))
+                if plan.noise < self.start.noise / 4:  # one tensor swamped the rest: judge them against what is left
+                    raised = self._cut(price * plan.noise, layer_price)
+                    found.setdefault(raised, self.evaluate(raised))
+        everything = frozenset(self.rungs)
+        return sorted(
+            (found | {everything: self.evaluate(everything)}).values(), key=lambda plan: (plan.slowdown, plan.noise)
+        )
+
+    def evaluate(self, raised: frozenset[Node]) -> Plan:
+        noise = self.floor + sum(s.noise for s in self.signals if not raised.issuperset(s.nodes))
+        noise += sum(value for node, value in self.own_noise.items() if not self._silenced(node, raised))
+        time = sum(extra for node, extra in self.extra.items() if node in raised)
+        for tensor, nodes in self.borders:
+            now, then = ({self._is_low(node, chosen) for node in nodes} for chosen in (raised, frozenset[Node]()))
+            time += (len(now) - len(then)) * conversion_cost(tensor.typical_size, self.context)
+        floats = sum(
+            size for node, size in self.sizes.items() if node in raised and self.rungs[node] is Precision.FLOAT
+        )
+        return Plan(raised, noise, time / self.time, floats / max(sum(self.sizes.values()), 1))
+
+    def _rung(self, node: Node, tiny: float) -> Precision | None:
+        if node.locked or node.precision in (Precision.FLOAT, Precision.INT16):
+            return None
+        if node.precision is Precision.DYNAMIC:
+            return Precision.FLOAT if tiny == math.inf and not obstacle(node, Precision.FLOAT, self.context) else None
+        rung = above_int8(node, self.context)
+        if rung is Precision.DYNAMIC and (ops.is_depthwise(node) or node.inputs[1].typical_size <= tiny):
+            return rung if obstacle(node, Precision.FLOAT, self.context) else Precision.FLOAT
+        return rung
+
+    def _own_noise(self, node: Node) -> float:
+        constant = constant_noise(node, LEVELS[node.precision]) if node.precision.static else 0.0
+        if not ops.has_weights(node):
+            return constant
+        weights = node.rounding.noise if node.rounding else weight_noise(node, self.context)
+        return weights * (_WITH_DYNAMIC_INPUTS if node.precision is Precision.DYNAMIC else 1)
+
+    def _silenced(self, node: Node, raised: frozenset[Node]) -> bool:
+        return node in raised and (self.rungs[node] is Precision.FLOAT or not ops.has_weights(node))
+
+    def _around(self, tensor: Tensor) -> list[Node | bool]:
+        """What writes and reads a tensor. A port stands as whether it is held in 8 bits."""
+        nodes: list[Node | bool] = [n for n in dict.fromkeys((*tensor.inputs, *tensor.outputs)) if ops.holds_reals(n)]
+        return nodes + [tensor.storage is not None] * (tensor.exported or tensor.producer is None)
+
+    @staticmethod
+    def _is_low(node: Node | bool, raised: frozenset[Node]) -> bool:
+        return node if isinstance(node, bool) else node.precision is Precision.INT8 and node not in raised
+
+    def _signals(self) -> Iterator[Signal]:
+        copies: dict[Tensor, list[Tensor]] = {}
+        root: dict[Tensor, Tensor] = {}
+        for tensor in self.graph.values():
+            node = tensor.made_by(*ops.REARRANGEMENTS, *ops.CLAMPS, "Pad")
+            root[tensor] = root[node.inputs[0]] if node and node.precision is Precision.INT8 else tensor
+            copies.setdefault(root[tensor], []).append(tensor)
+        for tensor, same in copies.items():
+            around = list(
+                dict.fromkeys(node for each in same for node in self._around(each) if self._is_low(node, frozenset()))
+            )
+            if tensor.sensitivity is None or not around:
+                continue
+            noise = rounding_noise(tensor.sensitivity, step_of(tensor))
+            nodes = tuple(node for node in around if isinstance(node, Node) and node in self.rungs)
+            requantized = any(self.rungs[n] is Precision.DYNAMIC and n.inputs[0] in same for n in nodes)
+            left = 1.0 if len(nodes) < len(around) else _LEFT_BY_DYNAMIC_SCALES if requantized else 0.0
+            self.floor += left * noise
+            if left < 1:
+                yield Signal(tensor, nodes, (1 - left) * noise)
+
+    def _cut(self, price: float, layer_price: float) -> frozenset[Node]:
+        """Raised nodes are those on the source's side."""
+        network, certain = Network(), 1e9
+        for node, extra in self.extra.items():
+            saving = self.own_noise[node] / price if self._silenced(node, frozenset([node])) else 0.0
+            cost = max(extra, extra / 4) / self.time + layer_price * ops.is_heavy(node) + 1e-5 - saving
+            network.add(*((node, SINK, cost) if cost > 0 else (SOURCE, node, -cost)))
+        for signal in self.signals:
+            network.add(SOURCE, signal, signal.noise / price)
+            for node in signal.nodes:
+                network.add(signal, node, certain)
+        for tensor, (first, *others) in self.borders:
+            cost = conversion_cost(tensor.typical_size, self.context) / self.time
+            for other in others:
+                ends = [self._vertex(first), self._vertex(other)]
+                if set(ends) - {SOURCE, SINK}:
+                    network.add(ends[0], ends[1], cost / len(others) ** 0.5)
+                    network.add(ends[1], ends[0], cost / len(others) ** 0.5)
+        side = network.source_side()
+        return frozenset(node for node in self.rungs if node in side)
+
+    def _vertex(self, node: Node | bool) -> Hashable:
+        return node if node in self.rungs else SINK if self._is_low(node, frozenset()) else SOURCE

@@ -1,0 +1,92 @@
+"""Raising the nodes where one scale destroys a signal, or where much is won for little."""
+
+import math
+
+import numpy as np
+
+from qcompiler._errors import listing
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node, Tensor, ops
+from qcompiler.passes.guard.frontier import Frontier, Plan
+from qcompiler.passes.plan.capability import assign
+
+_STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
+_SLOWDOWN = 0.03  # unless a plan rescues the output
+_ENOUGH_DB = 60.0
+_RESCUE_DB = 10.0
+_LEAST_WORTH = 0.7
+_WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
+# A decibel is worth less the better an output already is, and nothing while it is all noise.
+_WORTH = ([0, 22, 32, 60], [0, 22, 27, 30])
+
+
+@graph_pass("guard", Stage.GUARD, level=2)
+def guard(graph: Graph, context: Context) -> None:
+    """Raise the precision of the regions where that wins much accuracy for little time."""
+    if not any(tensor.sensitivity for tensor in graph.values()):
+        return
+    frontier = Frontier(graph, context)
+    if frontier.start.noise > 0:
+        adopt(frontier, unasked_plan(frontier), context, "the guard")
+
+
+def spend(graph: Graph, context: Context, slowdown: float) -> None:
+    """The guard with more to spend: the most accurate plan that is at most this much slower."""
+    if any(tensor.sensitivity for tensor in graph.values()):
+        frontier, most = Frontier(graph, context), spare_layers(graph)
+        affordable = [plan for plan in frontier.plans(prices=21) if plan.layers <= most and plan.slowdown <= slowdown]
+        best = max(
+            [unasked_plan(frontier), *affordable], key=lambda plan: min(plan.decibels, _ENOUGH_DB) - plan.expense
+        )
+        adopt(frontier, best, context, "the search")
+
+
+def unasked_plan(frontier: Frontier) -> Plan:
+    start, layers = frontier.start, max(sum(map(ops.is_heavy, frontier.graph.nodes)), 1)
+
+    def worth(plan: Plan) -> float:
+        gain = float(np.interp(plan.decibels, *_WORTH) - np.interp(start.decibels, *_WORTH))
+        gain += 0.1 * (min(plan.decibels, 0) - min(start.decibels, 0))
+        price = _WORTH_OF_ALL_TIME * plan.slowdown + _WORTH_OF_ALL_LAYERS * plan.layers / layers
+        return gain - price - _LEAST_WORTH * bool(plan.raised)
+
+    most = spare_layers(frontier.graph)
+    allowed = [p for p in frontier.plans() if p.layers <= most and (p.slowdown <= _SLOWDOWN or _rescues(p, start))]
+    return max(allowed, key=worth)
+
+
+def _rescues(plan: Plan, start: Plan) -> bool:
+    return plan.decibels - max(start.decibels, 0) >= _RESCUE_DB + 50 * min(plan.slowdown, 0.2)
+
+
+def spare_layers(graph: Graph) -> int:
+    """How many more convolutions and matmuls may leave static int8."""
+    heavy = [node for node in graph.nodes if ops.is_heavy(node)]
+    if 2 * sum(node.op.startswith("Conv") for node in heavy) <= len(heavy):
+        return len(heavy)
+    return max(sum(node.precision.static for node in heavy) - math.ceil(_STATIC_SHARE * len(heavy)), 0)
+
+
+def adopt(frontier: Frontier, plan: Plan, context: Context, by: str) -> None:
+    """Raise the plan's nodes, and say what and why."""
+    if not plan.raised:
+        return
+    freed = sorted((s for s in frontier.signals if plan.raised.issuperset(s.nodes)), key=lambda signal: -signal.noise)
+    causes: dict[Node, str] = {}
+    for signal in freed:
+        alone = -10 * math.log10(signal.noise + 1e-15)
+        cause = f"one 8-bit scale on '{_name(signal.tensor)}' would alone hold the outputs to {alone:.0f} dB"
+        causes = dict.fromkeys(signal.nodes, cause) | causes
+    for node, rung in frontier.rungs.items():
+        if node in plan.raised:
+            assign(node, rung, f"{by}: {causes.get(node, 'it is no slower beside its raised neighbours')}")
+    before, after = (max(each.decibels, 0) for each in (frontier.start, plan))
+    worst = listing(f"'{_name(signal.tensor)}'" for signal in freed) or "the weights"
+    context.notes.append(
+        f"{by} raised {len(plan.raised)} nodes around {worst}, where 8 bits lose the most: "
+        f"by estimate {before:.0f} dB becomes {after:.0f} dB, for {plan.slowdown:+.0%} in time"
+    )
+
+
+def _name(tensor: Tensor) -> str:
+    return tensor.producer.origin.name if tensor.producer else tensor.name

@@ -1,0 +1,97 @@
+"""-O3: techniques that help some models and harm others are each tried, and kept if held-out samples improve."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
+from qcompiler.ir import Graph
+from qcompiler.passes.condition.compensate_rounding import compensate_thoroughly
+from qcompiler.passes.condition.equalize import equalize
+from qcompiler.passes.guard import trials
+from qcompiler.passes.guard.guard import spend
+
+Run = Callable[[Graph, Context], None]
+_MOST_HELD_OUT = 8
+_LEAST_GAIN_DB = 0.15  # less may be the luck of the samples
+
+
+@dataclass(frozen=True)
+class _Variant:
+    summary: str
+    name: str  # of the pass that it changes
+    run: Run | None  # None leaves that pass out
+
+
+_VARIANTS = (
+    _Variant("more float where it pays", "guard", partial(spend, slowdown=0.12)),
+    _Variant("rounding weighted by sensitivity", "compensate-rounding", compensate_thoroughly),
+    _Variant("min/max ranges", "mse-ranges", None),
+    _Variant("wider equalization", "equalize-channels", partial(equalize, budget=0.08, deviations=2.0)),
+    _Variant("no smoothing", "smooth-outliers", None),
+)
+
+
+@graph_pass("search", Stage.CALIBRATE, level=3)
+def search(graph: Graph, context: Context) -> None:
+    """Try variants of the passes to come, and keep those that score better on samples held out of them."""
+    if len(context.data.fit) < 8 or not trials.can_measure(context):
+        context.notes.append("-O3 searches only with 10 or more real samples and a runtime to try them on: this is -O2")
+        return
+    held_out, fit = context.data.fit.split(min(len(context.data.fit) // 4, _MOST_HELD_OUT))
+    options = replace(context.options, min_sqnr=None, metric=None, max_drop=None)
+    runner = _Runner(graph, replace(context, data=replace(context.data, fit=fit), options=options))
+
+    def score(chosen: Mapping[str, _Variant]) -> tuple[float, float]:
+        finished = runner.finish(_with(context.pending, chosen))
+        metric = trials.metric_of(finished, context) if context.options.metric else 0.0
+        return metric, trials.worst_sqnr(finished, context, held_out)
+
+    chosen: dict[str, _Variant] = {}
+    first = best = score(chosen)
+    context.progress.log(f"search: the -O2 recipe reaches {best[1]:.1f} dB on {len(held_out)} held-out samples")
+    for variant in _VARIANTS:
+        if not runner.did_something(variant.name) and (variant.run is None or variant.name not in runner.ran):
+            continue
+        result = score(chosen | {variant.name: variant})
+        kept = result > (best[0], best[1] + _LEAST_GAIN_DB)
+        context.progress.log(f"search: {variant.summary}: {result[1]:.1f} dB, {'kept' if kept else 'dropped'}")
+        if kept:
+            best, chosen = result, chosen | {variant.name: variant}
+    context.pending[:] = _with(context.pending, chosen)
+    kept_ones = ", ".join(variant.summary for variant in chosen.values()) or "nothing beyond -O2"
+    context.notes.append(f"the search kept {kept_ones}: {first[1]:.1f} dB became {best[1]:.1f} dB on held-out samples")
+
+
+def _with(passes: list[Pass], chosen: Mapping[str, _Variant]) -> list[Pass]:
+    runs = [(step, chosen[step.name].run if step.name in chosen else step.run) for step in passes]
+    return [replace(step, run=run) for step, run in runs if run is not None]
+
+
+class _Runner:
+    """Runs lists of passes on copies of one graph, starting each from the longest beginning that it has run before."""
+
+    def __init__(self, graph: Graph, context: Context) -> None:
+        self.context = context
+        self.states: dict[tuple[Pass, ...], Graph] = {(): graph}
+        self.ran: set[str] = set()
+        self.effective: set[str] = set()
+
+    def did_something(self, name: str) -> bool:
+        return name in self.effective
+
+    def finish(self, passes: list[Pass]) -> Graph:
+        early = [step for step in passes if step.stage <= Stage.GUARD]
+        for count, step in enumerate(early):
+            if (*early[:count], step) not in self.states:
+                before = self.states[tuple(early[:count])]
+                after = self.states[(*early[:count], step)] = self.context.trial(before, [step])[0]
+                self.ran.add(step.name)
+                if _fingerprint(before) != _fingerprint(after):
+                    self.effective.add(step.name)
+        return self.context.trial(self.states[tuple(early)], passes[len(early) :])[0]
+
+
+def _fingerprint(graph: Graph) -> list[object]:
+    """Annotations and arrays are never edited in place, so what a pass changed has another identity."""
+    return [(tensor.observed, id(tensor.value)) for tensor in graph.values()]

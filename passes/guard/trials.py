@@ -1,0 +1,62 @@
+"""Finishing a copy of the graph and scoring it on the real runtime."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from qcompiler._errors import UsageError
+from qcompiler._files import scratch_folder
+from qcompiler._pass_manager import Context
+from qcompiler.calibration.dataset import Samples, read_samples
+from qcompiler.calibration.ports import Feeds
+from qcompiler.ir import Graph
+from qcompiler.verify.judge import SourceFails
+from qcompiler.verify.running import available
+
+
+def can_measure(context: Context) -> bool:
+    if context.data.synthetic or not available(context.target.runner):
+        return False
+    try:
+        next(context.judge.reference(context.data.fit))
+    except SourceFails:
+        return False
+    return True
+
+
+def worst_sqnr(finished: Graph, context: Context, samples: Samples) -> float:
+    target = context.target
+    return min(
+        score.sqnr_db for score in context.judge.measure(target.emit(finished, context), finished, target, samples)
+    )
+
+
+def metric_of_source(context: Context) -> float:
+    return _metric(context, context.judge.reference)
+
+
+def metric_of(finished: Graph, context: Context) -> float:
+    bare = context.judge.without_probes(finished)
+    artifact = context.target.emit(bare, context)
+
+    def run(samples: Samples) -> list[Feeds]:
+        with context.judge.run(artifact, bare, context.target, samples) as results:
+            return list(results)
+
+    return _metric(context, run)
+
+
+def _metric(context: Context, run: Callable[[Samples], Iterable[Feeds]]) -> float:
+    def predict(data: Any) -> list[Feeds]:
+        with scratch_folder() as scratch:
+            samples = read_samples(data, context.data.ports, context.options, scratch, None)
+            return [{name: result[name] for name in context.judge.output_names} for result in run(samples)]
+
+    assert context.options.metric is not None
+    try:
+        value = float(context.options.metric(predict))
+    except (TypeError, ValueError, KeyError, IndexError) as error:
+        raise UsageError(f"metric(predict) failed, or did not return a number: {error!r}") from error
+    if math.isnan(value):
+        raise UsageError("metric(predict) returned NaN")
+    return value

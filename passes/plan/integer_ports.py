@@ -1,0 +1,28 @@
+import shlex
+
+from qcompiler._errors import CompileError
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.calibration.noise import step_of
+from qcompiler.ir import Graph
+
+_FEWEST_STEPS = 4
+
+
+@graph_pass("check-integer-outputs", Stage.CALIBRATE)
+def check_integer_outputs(graph: Graph, context: Context) -> None:
+    """Refuse an integer output that joins parts so unlike that its one scale would erase some."""
+    tensors = {tensor.name: tensor for tensor in graph.values()}
+    for output in graph.outputs:
+        scored = context.judge.scored.get(output.name)
+        if output.storage is None or scored is None:
+            continue
+        parts = [tensors[part.tensor] for part in scored.parts if part.tensor in tensors]
+        erased = [p for p in parts if p.observed and 0 < p.observed.peak < _FEWEST_STEPS * step_of(output)]
+        if erased and erased[0].observed:
+            others = [name for name in context.judge.output_names if name != output.name]
+            cut = ",".join([*(part.name for part in parts if part.is_activation and part.producer), *others])
+            raise CompileError(
+                f"the output '{output.name}' cannot be {output.storage}: its scale is {step_of(output):.3g}, "
+                f"and its part '{erased[0].name}' never exceeds {erased[0].observed.peak:.3g}.\n"
+                f"Give each part its own scale with --outputs {shlex.quote(cut)}, or use --output-type float."
+            )

@@ -1,0 +1,57 @@
+"""Static 8-bit activations ruin transformers, however they are smoothed: a few channels and tokens dwarf the rest."""
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.passes.guard.costs import multiplies
+from qcompiler.passes.plan.capability import above_int8, assign
+
+_NORMS = ("LayerNormalization", "RMSNormalization")
+_MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
+
+
+@graph_pass("plan-transformers", Stage.PLAN, level=2)
+def plan_transformers(graph: Graph, context: Context) -> None:
+    """Keep a transformer's activations above int8, and scale the inputs of its Linear layers for each token."""
+    region = [node for node in graph.nodes if node.op in _NORMS or node.fragile in _NORMS or _is_attention(node)]
+    seen = set(region)
+    for node in region:
+        for tensor in ops.data_tensors(node):
+            fresh = [n for n in dict.fromkeys((*tensor.inputs, *tensor.outputs)) if n not in seen and not _is_conv(n)]
+            seen.update(fresh if tensor.is_activation else ())
+            region += fresh if tensor.is_activation else ()
+    if not any(node.op == "Linear" for node in region) or graph.prequantized:
+        return
+    convolutions = [node for node in graph.nodes if _is_conv(node)]
+    if sum(map(multiplies, convolutions)) <= _MINOR_CONVOLUTIONS * sum(map(multiplies, graph.nodes)):
+        region = graph.nodes
+    raised = 0
+    for node in region:
+        movable = node.precision is Precision.INT8 and not _ends_convolution(node, region is graph.nodes)
+        if movable and (rung := above_int8(node, context)):
+            assign(node, rung, "it is part of a transformer, whose activations one 8-bit scale cannot hold")
+            raised += 1
+    if raised:
+        context.notes.append(f"{raised} nodes of a transformer were raised above static int8, which would ruin them")
+
+
+def _is_conv(node: Node) -> bool:
+    return node.op.startswith("Conv")
+
+
+def _ends_convolution(node: Node, all_raised: bool) -> bool:
+    """A clamp that fuses into a static convolution."""
+    return not all_raised and node.op in ops.CLAMPS and node.inputs[0].made_by("Conv") is not None
+
+
+def _is_attention(node: Node) -> bool:
+    """The product of softmax weights with values that a Linear layer made."""
+    if node.op != "MatMul":
+        return False
+    weights, values = (_source(tensor.producer) for tensor in node.inputs)
+    return bool(weights and values and weights.op in ("Softmax", "Where") and values.op in ("Linear", "Add", "Concat"))
+
+
+def _source(node: Node | None) -> Node | None:
+    while node is not None and node.op in ops.MOVEMENTS - {"Concat"}:
+        node = node.inputs[0].producer
+    return node
