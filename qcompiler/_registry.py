@@ -17,7 +17,8 @@ def load_target(name: str) -> Target:
     found = entry_points(group=GROUP, name=name)
     if not found:
         raise UsageError(f"unknown target '{name}'. {nearest(name, target_names())}")
-    return _load(next(iter(found)))
+    # Where two packages claim a name, a built-in target keeps it.
+    return _load(min(found, key=lambda entry: (not entry.value.startswith("qcompiler.backends."), entry.value)))
 
 
 def _load(entry: EntryPoint) -> Target:

@@ -14,6 +14,7 @@ from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Replacem
 
 if TYPE_CHECKING:
     from qcompiler._file_format import FileFormat
+    from qcompiler._options import Options
     from qcompiler._pass_manager import Context, Pass
 
 Chunk = bytes | bytearray | memoryview | Array
@@ -150,7 +151,7 @@ class Target:
     static_shapes: bool = False
     options: frozenset[str] = frozenset()  # which of consumer, opset and runtime_version it takes
     # Returns the target as these options change it: an older runtime has fewer kernels.
-    configure: Callable[[Target, Any], Target] | None = None
+    configure: Callable[[Target, Options], Target] | None = None
 
     @property
     def quantizes(self) -> bool:

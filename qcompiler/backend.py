@@ -1,7 +1,8 @@
-"""The API for backends. The built-in ones import nothing else from qcompiler."""
+"""The API for backends, which docs/backends.md describes. The built-in ones import nothing else from qcompiler."""
 
 from qcompiler._errors import CompileError, Unsupported, UsageError
 from qcompiler._file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
+from qcompiler._files import as_bytes
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
 from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
@@ -57,6 +58,7 @@ __all__ = [
     "UsageError",
     "Violation",
     "Window",
+    "as_bytes",
     "export",
     "expressible",
     "graph_pass",

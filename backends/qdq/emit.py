@@ -27,7 +27,7 @@ def emit(graph: Graph, context: Context) -> Artifact:
 
 def _lower(node: Node, opset: int) -> bool:
     """Respell the node for this opset. Returns whether that was enough."""
-    if opset < 21 and any(tensor.stored_dtype == np.int16 and tensor.quant for tensor in node.tensors):
+    if opset < 21 and any(tensor.quant and tensor.quant.dtype.itemsize == 2 for tensor in node.tensors):
         return False
     if opset < 18 and node.op in ops.REDUCTIONS - {"ReduceSum"}:
         axes = node.input(1)

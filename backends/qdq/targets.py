@@ -1,11 +1,16 @@
-"""The ONNX targets for ONNX Runtime's CPU provider."""
+"""The ONNX targets: for ONNX Runtime's CPU provider, TensorRT and QNN."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from qcompiler.backend import Precision, Scheme, Target, standard_passes
+from qcompiler.backend import Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
+from qcompiler.backends.qdq.qnn import choose_weights, emit_qnn, qnn_rules
 from qcompiler.backends.qdq.rules import RULES
+from qcompiler.backends.qdq.tensorrt import emit_tensorrt, refuse_uint8, tensorrt_rules
+
+SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
 
 QDQ = Target(
     name="onnx-qdq",
@@ -27,4 +32,32 @@ FLOAT = replace(
     suffix=".float.onnx",
     passes=standard_passes(quantize=False),
     scheme=Scheme(Precision.FLOAT),
+)
+TENSORRT = Target(
+    name="onnx-qdq-tensorrt",
+    summary="ONNX with symmetric int8 Q/DQ pairs where TensorRT wants them",
+    suffix=".tensorrt.onnx",
+    rules=tensorrt_rules(),
+    passes=standard_passes(),
+    emit=emit_tensorrt,
+    runner=SIMULATION,
+    file_format=ONNX,
+    scheme=Scheme(symmetric=True),
+    ladder=(Precision.FLOAT,),
+    options=QDQ.options,
+    configure=refuse_uint8,
+)
+QNN = Target(
+    name="onnx-qdq-qnn",
+    summary="ONNX with uint8 and uint16 Q/DQ pairs around nearly every op, for Qualcomm's HTP",
+    suffix=".qnn.onnx",
+    rules=qnn_rules(),
+    passes=standard_passes(),
+    emit=emit_qnn,
+    runner=SIMULATION,
+    file_format=ONNX,
+    scheme=Scheme(unsigned=True, wide_bias=False),
+    ladder=(Precision.INT16, Precision.FLOAT),
+    options=QDQ.options,
+    configure=choose_weights,
 )

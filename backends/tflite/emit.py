@@ -1,15 +1,18 @@
 """From a checked graph to a TFLite file. One node, one operator, and no decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
-from qcompiler.backend import Artifact, CompileError, Context, Graph
+from qcompiler.backend import Artifact, CompileError, Context, Graph, as_bytes
 from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Slot, Subgraph
 from qcompiler.backends.tflite.versions import OLDEST, Release, oldest_runtime
 from qcompiler.backends.tflite.writer import serialize
+
+Misfit = Callable[[Operator], str | None]  # why a runtime cannot run an operator
 
 
 def emitter() -> Emitter:
@@ -69,13 +72,22 @@ def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifac
         notes.append("Ultralytics' own predictor would misread this file; --for ultralytics follows its conventions")
     chunks = serialize(subgraphs, metadata)
     if files:
-        chunks.append(zipped(files, sum(memoryview(chunk).nbytes for chunk in chunks)))  # type: ignore[arg-type]
+        chunks.append(zipped(files, sum(len(as_bytes(chunk)) for chunk in chunks)))
     return Artifact(chunks, tuple(notes))
 
 
 def _oldest_runtime(subgraphs: list[Subgraph], wanted: Release | None) -> Release:
-    needs = [(oldest_runtime(operator), operator) for operator in all_operators(subgraphs)]
-    if wanted and (late := [f"\n  {op.label}: {op.code} needs {v[0]}.{v[1]}" for v, op in needs if v > wanted]):
-        nodes = "".join(dict.fromkeys(late))
-        raise CompileError(f"runtime {wanted[0]}.{wanted[1]} cannot run some nodes:{nodes}\nTry --keep-float on them.")
-    return max((oldest for oldest, _ in needs), default=OLDEST)
+    if wanted:
+        refuse_misfits(subgraphs, partial(too_new, wanted), "Try --keep-float on them, or a newer --runtime-version.")
+    return max(map(oldest_runtime, all_operators(subgraphs)), default=OLDEST)
+
+
+def too_new(wanted: Release, operator: Operator) -> str | None:
+    major, minor = needed = oldest_runtime(operator)
+    return f"this {operator.code} needs runtime {major}.{minor}" if needed > wanted else None
+
+
+def refuse_misfits(subgraphs: list[Subgraph], misfit: Misfit, advice: str) -> None:
+    causes = [f"\n  {operator.label}: {cause}" for operator in all_operators(subgraphs) if (cause := misfit(operator))]
+    if causes:
+        raise CompileError(f"the runtime cannot run some nodes:{''.join(dict.fromkeys(causes))}\n{advice}")

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
-from qcompiler.backend import OpRule, Precision, Scheme, Target, standard_passes
-from qcompiler.backends.tflite.emit import emit, emit_half
+from qcompiler.backend import OpRule, Options, Precision, Scheme, Target, UsageError, standard_passes
+from qcompiler.backends.tflite.emit import emit, emit_half, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
+from qcompiler.backends.tflite.narrowing import narrowed
 from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
+from qcompiler.backends.tflite.versions import OLDEST
+
+_PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
 
 
 def _uint8_rules() -> Mapping[str, OpRule]:
@@ -14,6 +19,19 @@ def _uint8_rules() -> Mapping[str, OpRule]:
         op: replace(rule, precisions=rule.precisions - {Precision.INT16, *[Precision.INT8] * (op in WITHOUT_UINT8)})
         for op, rule in RULES.items()
     }
+
+
+def _for_runtime(target: Target, options: Options) -> Target:
+    """Take away the kernels that are newer than --runtime-version."""
+    wanted = options.runtime_version
+    if wanted is None:
+        return target
+    if wanted < OLDEST:
+        raise UsageError(f"--runtime-version: {OLDEST[0]}.{OLDEST[1]} is the oldest that files are known to run on")
+    rules = {op: narrowed(rule, partial(too_new, wanted)) for op, rule in target.rules.items()}
+    if wanted < _PER_CHANNEL_DYNAMIC_LINEAR:
+        rules["Linear"] = replace(rules["Linear"], per_tensor_weights=frozenset({Precision.DYNAMIC}))
+    return replace(target, rules=rules)
 
 
 INT8 = Target(
@@ -26,6 +44,7 @@ INT8 = Target(
     runner=LITERT,
     file_format=TFLITE,
     options=frozenset({"consumer", "runtime_version"}),
+    configure=_for_runtime,
 )
 UINT8 = replace(
     INT8,

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 OPSET = 27  # the newest at which ONNX Runtime runs QuantizeLinear and DequantizeLinear
+_INLINED = {"HardSwish": "HardSigmoid"}  # ONNX Runtime runs these as functions, with the kernel of another op
 
 
 @cache
@@ -68,5 +69,5 @@ def runs(op: str, opset: int, inputs: tuple[np.dtype[Any] | None, ...], outputs:
     ]
     return all(name in formal.types for formal, name in bound) and any(
         found.since_version in opsets and all(name in allowed.get(formal.type_str, [name]) for formal, name in bound)
-        for opsets, allowed in runtime_kernels().get(op, ())
+        for opsets, allowed in runtime_kernels().get(_INLINED.get(op, op), ())
     )

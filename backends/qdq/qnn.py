@@ -1,0 +1,59 @@
+"""Qualcomm's HTP by way of ONNX Runtime's QNN provider: unsigned pairs around nearly every op."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qcompiler.backend import Artifact, Context, Graph, Node, OpRule, Options, Precision, Quant, Scale, Target
+from qcompiler.backends.qdq.emit import emit
+from qcompiler.backends.qdq.rules import RULES
+
+_PRECISIONS = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
+_COMPUTED = (
+    "Abs Add AveragePool Conv ConvTranspose Convert Div Elu Exp Gelu GlobalAveragePool HardSwish LeakyRelu Linear Log "
+    "MatMul Max Min Mul Neg PRelu ReduceMean ReduceSum Sigmoid Softmax Sqrt Sub Tanh"
+)
+_MOVED = "Pad ReduceMin Resize SpaceToDepth"
+_RISKS = {"Div": "a divisor may round to zero", "Log": "it is steep near zero", "Sqrt": "it is steep near zero"}
+_NARROWEST_RANGE = 1e-4
+_GRIDS_16 = {"Sigmoid": Quant.of(2**-16, 0, np.uint16), "Tanh": Quant.of(2**-15, 2**15, np.uint16)}
+
+
+def qnn_rules() -> dict[str, OpRule]:
+    """Beside what the CPU provider runs in integers, the ops that it does not."""
+    rules = {op: replace(rule, precisions=rule.precisions & _PRECISIONS) for op, rule in RULES.items()}
+    for scale, names in ((Scale.FREE, _COMPUTED), (Scale.SAME, _MOVED)):
+        for op in names.split():
+            row = replace(RULES.get(op, OpRule()), precisions=_PRECISIONS, scale=scale, objects_quantized=None)
+            rules[op] = replace(row, risk=_RISKS.get(op, ""))
+    rules["Linear"] = replace(rules["Linear"], per_tensor_weights=_PRECISIONS)
+    return {op: replace(rule, least_input_scale=_NARROWEST_RANGE / 255) for op, rule in rules.items()}
+
+
+def choose_weights(target: Target, options: Options) -> Target:
+    """One uint8 grid for all of a tensor, unless the user asks for one a channel, which must be int8."""
+    per_channel = options.weights == "per-channel"
+    return replace(target, scheme=replace(target.scheme, per_channel=per_channel, unsigned_weights=not per_channel))
+
+
+def emit_qnn(graph: Graph, context: Context) -> Artifact:
+    """The IR's 16-bit values are signed, and the same grids are written unsigned."""
+    placed = graph.copy()
+    for tensor in placed.values():
+        port = tensor.exported or tensor in placed.inputs
+        if tensor.quant and not port and (tensor.is_activation or tensor.quant.dtype == np.int16):
+            signed, tensor.quant = tensor.quant, tensor.quant.stored_as(f"u{tensor.quant.dtype.itemsize}")
+            if tensor.value is not None:
+                tensor.value = tensor.quant.quantize(signed.dequantize(tensor.value))
+    placed.nodes = [each for node in placed.nodes for each in (node, *_fix_grid(placed, node))]
+    return emit(placed, context)
+
+
+def _fix_grid(graph: Graph, node: Node) -> list[Node]:
+    """Give a 16-bit Sigmoid or Tanh the grid that HTP demands. Returns the conversion to its readers' grid."""
+    if node.op not in _GRIDS_16 or node.precision is not Precision.INT16:
+        return []
+    result = node.output
+    node.outputs[0] = result.like(graph.tensor_names.fresh(result.name))
+    node.output.quant = _GRIDS_16[node.op]
+    return [Node("Convert", graph.node_names.fresh(node.name), [node.output], [result], {})]

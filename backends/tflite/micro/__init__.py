@@ -1,0 +1,1 @@
+"""Private: the TFLite targets for microcontrollers."""

@@ -1,0 +1,40 @@
+"""Narrowing the op table for a runtime with fewer kernels, by asking of each node what it would be written as."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qcompiler.backend import Node, OpRule, Precision, Quant, ops
+from qcompiler.backends.tflite.emit import Misfit, emitter
+from qcompiler.backends.tflite.ops import LOWERINGS
+from qcompiler.backends.tflite.program import Operator
+
+
+def narrowed(rule: OpRule, misfit: Misfit) -> OpRule:
+    """The row, which now also objects to any node that would take an operator that does not fit."""
+
+    def objection(inherited: Callable[[Node], str | None] | None, quantized: bool, node: Node) -> str | None:
+        if inherited and (cause := inherited(node)):
+            return cause
+        return next(filter(None, map(misfit, _operators(node, quantized and node.precision.static))), None)
+
+    return replace(
+        rule,
+        objects=partial(objection, rule.objects, False),
+        objects_quantized=partial(objection, rule.objects_quantized, True),
+    )
+
+
+def _operators(node: Node, quantized: bool) -> list[Operator]:
+    """Lowers a copy of the node, with grids that stand in for those to come."""
+    if node.bodies or not all(tensor.is_static for tensor in node.tensors):
+        return []  # these cannot be lowered before layout; the emitter checks what they become
+    inputs, outputs = ([tensor.like(tensor.name) for tensor in side] for side in (node.inputs, node.outputs))
+    twin, out = node.like(node.name, inputs, outputs), emitter()
+    grid = Quant.of(1, 0, np.int16 if node.precision is Precision.INT16 else np.int8)
+    for tensor in ops.data_tensors(twin) if quantized else ():
+        tensor.quant, tensor.value = grid, None if tensor.value is None else grid.quantize(tensor.value)
+    LOWERINGS[node.op](out, twin)
+    return out.subgraph.operators

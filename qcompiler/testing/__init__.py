@@ -1,0 +1,6 @@
+"""A conformance kit for backends. Subclass `Conformance` in a pytest module."""
+
+from qcompiler.testing._case import Case, Input, case, weights
+from qcompiler.testing._conformance import Conformance
+
+__all__ = ["Case", "Conformance", "Input", "case", "weights"]

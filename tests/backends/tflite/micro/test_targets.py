@@ -1,0 +1,82 @@
+import ctypes
+import re
+import subprocess
+import sys
+
+import pytest
+
+import qcompiler
+from tests.support import build, codes, fidelity, model, tflite_operators
+
+NET = model(
+    """net (float[1,3,16,16] x) => (float[1,5] y) {
+        stem = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w0, b0)
+        active = Relu(stem)
+        pooled = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>(active)
+        inner = Conv<pads=[1,1,1,1]>(pooled, w1)
+        sum = Add(inner, pooled)
+        mean = GlobalAveragePool(sum)
+        flat = Flatten(mean)
+        y = Gemm<transB=1>(flat, dense)
+    }""",
+    w0=(8, 3, 3, 3),
+    b0=(8,),
+    w1=(8, 8, 3, 3),
+    dense=(5, 8),
+)
+
+
+def test_a_cnn_runs_on_micro_in_the_arena_that_it_asks_for():
+    pytest.importorskip("tflite_micro")
+    result = build(NET, "tflite-micro", no_verify=False, strict=True)
+    assert result.report["outputs"][0]["sqnr_db"] > 20
+
+
+def test_a_long_concat_is_joined_in_groups():
+    names = [f"x{index}" for index in range(12)]
+    inputs = ", ".join(f"float[1,2] {name}" for name in names)
+    proto = model(f"join ({inputs}) => (float[1,24] y) {{ y = Concat<axis=1>({', '.join(names)}) }}")
+    data = build(proto, "tflite-micro", opt_level=1).data
+    assert max(len(operator["inputs"]) for operator in tflite_operators(data)) == 10 and fidelity(proto, data) > 30
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("m (float[n,4] x) => (float[n,4] y) { y = Tanh(x) }", "static shapes.*--shape"),
+        ("m (int64[4] x) => (int64[4] y) { y = Add(x, x) }", "'y' .Add.: TFLite Micro has no int64 ADD"),
+    ],
+)
+def test_what_micro_cannot_run_is_refused(text, message):
+    with pytest.raises(qcompiler.CompileError, match=message):
+        build(model(text), "tflite-micro", opt_level=0)
+
+
+@pytest.mark.parametrize(("name", "compiler"), [("3 d-é*.cc", "c++"), ("3_d.c", "cc")])
+def test_the_c_array_is_the_aligned_file_whatever_its_names(name, compiler, tmp_path):
+    proto = model("m (float[1,4] x) => (float[1,4] y) { y = Tanh(x) }")
+    proto.graph.input[0].name = proto.graph.node[0].input[0] = "x */\n#error escaped ??/\\"
+    result, source, library = build(proto, "tflite-micro", opt_level=0), tmp_path / name, tmp_path / "model.so"
+    result.save(source)
+    subprocess.run([compiler, "-Wall", "-Werror", "-shared", "-fPIC", source, "-o", library], check=True)
+    subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", "-xc", source.with_suffix(".h")], check=True)
+    loaded = ctypes.CDLL(str(library))
+    start = ctypes.addressof(ctypes.c_char.in_dll(loaded, "g_3_d_data"))
+    assert start % 16 == 0 and ctypes.string_at(start, ctypes.c_uint.in_dll(loaded, "g_3_d_size").value) == result.data
+
+
+def test_the_header_registers_each_operator_once(tmp_path):
+    result = build(NET, "tflite-micro", opt_level=1)
+    result.save(tmp_path / "net.cc")
+    header, used = (tmp_path / "net.h").read_text(), set(codes(result.data))
+    added = re.findall(r"resolver\.Add(\w+)\(\)", header)
+    assert {"Conv2D", "MaxPool2D", "FullyConnected"} <= set(added) and len(added) == len(used)
+    assert f"MicroMutableOpResolver<{len(used)}>" in header and "#define G_NET_ARENA_SIZE " in header
+
+
+def test_vela_leaves_nothing_to_the_cpu(tmp_path):
+    pytest.importorskip("ethosu.vela")
+    build(NET, "tflite-ethos-u", channels_last=True, io="int8").save(tmp_path / "net.tflite")
+    vela = [sys.executable, "-m", "ethosu.vela", "net.tflite", "--accelerator-config", "ethos-u55-128"]
+    subprocess.run([*vela, "--output-dir", "."], cwd=tmp_path, check=True)
+    assert codes((tmp_path / "net_vela.tflite").read_bytes()) == ["CUSTOM"]
