@@ -12,7 +12,7 @@ from qcompiler.passes.condition.error_feedback import round_with_feedback
 from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.weights.grids import natural_grid
 
-_MOST_DYNAMIC_WEIGHTS = 2e7  # past this, a transformer's layers take minutes and gain little
+_MOST_DYNAMIC_WEIGHTS = 5e7  # past this, a transformer's layers take minutes and gain little
 _WIDE_BUDGET = 0.05  # the share of multiplies that may keep the slower 8-bit weights for any gain at all
 _SEARCHED_WIDE_BUDGET = 0.25
 _TOLERATED_LOSS = 0.6  # the share of noise that 7-bit weights may add before more layers keep 8 bits
@@ -25,7 +25,7 @@ def compensate_rounding(graph: Graph, context: Context) -> None:
     dynamic = [node for node in layers if node.precision is Precision.DYNAMIC]
     if sum(node.inputs[1].typical_size for node in dynamic) > _MOST_DYNAMIC_WEIGHTS:
         layers = [node for node in layers if node.precision.static]
-    compensate(graph, context, layers)
+    compensate(graph, context, layers, weighted=2 * len(dynamic) > len(layers))
 
 
 def compensate_thoroughly(graph: Graph, context: Context) -> None:
