@@ -1,8 +1,11 @@
 """What ONNX Runtime's CPU provider runs, and which ops it fuses with their Q/DQ pairs into integer kernels."""
 
+from dataclasses import replace
+
 import onnx
 
-from qcompiler.backend import Node, OpRule, Precision, Scale, ops
+from qcompiler.backend import Node, OpRule, Options, Precision, Scale, Target, UsageError, ops
+from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPSET, fits
 
 # int16 pairs only simulate that precision: the op between them runs in float.
 INTEGER = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
@@ -14,6 +17,15 @@ _RUN_ON_CODES = (
 )
 # These have kernels, but hide weights that can be quantized, or would raise the opset for nothing.
 _DECOMPOSED = "Attention CastLike Dropout Gemm HardSigmoid RotaryEmbedding Swish"
+# Unasked, the opset rises for these, rather than write them as many more ops.
+_WORTH_AN_OPSET = (
+    "AffineGrid AveragePool BitCast BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Col2Im CumProd DeformConv GridSample "
+    "LpPool Pad QuantizeLinear DequantizeLinear Resize ScatterElements ScatterND"
+)
+
+
+def _real_floor_mod(node: Node) -> str | None:
+    return "only fmod=1 takes floats before opset 28" if node.output.is_float and not node.attr("fmod") else None
 
 
 def _linear_resize(node: Node) -> str | None:
@@ -33,7 +45,27 @@ def _rules() -> dict[str, OpRule]:
     rules["ConvTranspose"] = OpRule(frozenset({Precision.FLOAT, Precision.DYNAMIC}))
     rules["MaxPool"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_indices)
     rules["Resize"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_linear_resize)
+    rules["Mod"] = OpRule(objects=_real_floor_mod)
     return {op: rule for op, rule in rules.items() if op not in _DECOMPOSED.split()}
 
 
 RULES = _rules()
+
+
+def at_opset(target: Target, options: Options) -> Target:
+    """The target with rows that object to what its opset lacks, so that those nodes are decomposed."""
+    asked = options.opset
+    narrow = asked is not None and asked < INT16_OPSET
+    if narrow and (options.keep_int16 or target.scheme.precision is Precision.INT16):
+        raise UsageError(f"int16 needs --opset {INT16_OPSET} or higher")
+
+    def limited(op: str, rule: OpRule) -> OpRule:
+        opset = asked or (NEWEST_OPSET if op in _WORTH_AN_OPSET.split() else USUAL_OPSET)
+
+        def objects(node: Node) -> str | None:
+            own = rule.objects and rule.objects(node)
+            return own or (None if fits(node, opset) else f"ONNX Runtime cannot run this {op} at opset {opset}")
+
+        return replace(rule, objects=objects, precisions=rule.precisions - ({Precision.INT16} if narrow else set()))
+
+    return replace(target, rules={op: limited(op, rule) for op, rule in target.rules.items()})

@@ -7,7 +7,7 @@ from qcompiler.backend import Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import choose_weights, emit_qnn, qnn_rules
-from qcompiler.backends.qdq.rules import RULES
+from qcompiler.backends.qdq.rules import RULES, at_opset
 from qcompiler.backends.qdq.tensorrt import emit_tensorrt, refuse_uint8, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
@@ -24,6 +24,7 @@ QDQ = Target(
     # Without VNNI, x86 sums pairs of uint8 x int8 products in 16 bits: only uint8 or 7-bit weights cannot saturate.
     scheme=Scheme(unsigned=True, unsigned_weights=True, fast_weight_limit=64, wide_bias=False),
     options=frozenset({"opset"}),
+    configure=at_opset,
 )
 FLOAT = replace(
     QDQ,
@@ -45,7 +46,7 @@ TENSORRT = Target(
     scheme=Scheme(symmetric=True),
     ladder=(Precision.FLOAT,),
     options=QDQ.options,
-    configure=refuse_uint8,
+    configure=lambda target, options: at_opset(refuse_uint8(target, options), options),
 )
 QNN = Target(
     name="onnx-qdq-qnn",
@@ -59,5 +60,5 @@ QNN = Target(
     scheme=Scheme(unsigned=True, wide_bias=False),
     ladder=(Precision.INT16, Precision.FLOAT),
     options=QDQ.options,
-    configure=choose_weights,
+    configure=lambda target, options: at_opset(choose_weights(target, options), options),
 )

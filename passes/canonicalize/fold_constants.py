@@ -7,6 +7,7 @@ from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, rewrite, sym
 from qcompiler.ir.folding import fold, folded_pin
 from qcompiler.ir.inference import infer
 from qcompiler.ir.rewriting import redirect, substitute
+from qcompiler.ir.sequences import read_container
 from qcompiler.passes.canonicalize.dead_code import sweep
 
 
@@ -21,6 +22,8 @@ def fold_node(b: Builder, node: Node) -> Replacement:
     _check_size(node)
     if node.op == "If" and (condition := node.inputs[0].scalar) is not None:
         return b.inline(node.attrs["then_branch" if condition else "else_branch"], node.captured)
+    if content := read_container(b, node):
+        return content
     if node.bodies:
         _pass_constants_in(node)
     if node.op == "Identity" and (not node.output.exported or _can_be_renamed(node.inputs[0])):

@@ -4,11 +4,12 @@ import numpy as np
 
 from qcompiler._errors import Unsupported
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Builder, Graph, Node, Quant, Replacement, Tensor, ops, rewrite
+from qcompiler.ir import Array, Builder, Graph, Node, Quant, Replacement, Tensor, ops, rewrite
 from qcompiler.ir.rewriting import redirect
 from qcompiler.passes.canonicalize.fold_constants import fold_node
 
 _ACTIVATION_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
+_ON_CODES = ops.MOVEMENTS | {"MaxPool", "Resize"}
 
 
 @graph_pass("import-qdq", Stage.CANONICALIZE)
@@ -22,9 +23,7 @@ def import_qdq(graph: Graph, context: Context) -> None:
             return fold_node(b, node)
         codes, quant = node.inputs[0], _grid(node)
         if codes.value is not None:
-            constant = b.const(quant.dequantize(codes.value))
-            constant.pinned = quant if quant.dtype.itemsize == 1 else None
-            return constant
+            return _real_constant(b, codes.value, quant)
         if quant.axis is not None or quant.dtype not in _ACTIVATION_TYPES:
             return None
         real = _real_source(b, codes, quant)
@@ -34,6 +33,11 @@ def import_qdq(graph: Graph, context: Context) -> None:
     for tensor in graph.inputs:
         _annotate_input(graph, tensor)
     rewrite(graph, read, revisit=True)
+    coded = [tensor for tensor in graph.outputs if not tensor.is_float]
+    rewrite(graph, _annotate_output, bodies=False)
+    for tensor in coded:
+        if tensor.pinned and tensor.is_float:
+            context.judge.interface.add(tensor.name, tensor.pinned.dequantize)
     for node in reversed(graph.nodes):  # what leads only to a pinned tensor can be made on its grid
         x = node.inputs[0] if node.inputs else None
         if x and node.op in ops.CLAMPS | ops.REARRANGEMENTS and x.sole_consumer is node and x.is_activation:
@@ -49,20 +53,31 @@ def _grid(node: Node) -> Quant:
     return Quant.of(scale, zero.array if zero else 0, codes.dtype, axis)
 
 
+def _real_constant(b: Builder, codes: Array, quant: Quant) -> Tensor:
+    constant = b.const(quant.dequantize(codes))
+    constant.pinned = quant if quant.dtype.itemsize == 1 else None
+    return constant
+
+
 def _real_source(b: Builder, codes: Tensor, quant: Quant) -> Tensor | None:
     """The float tensor behind these codes, through ops that only move them."""
     node = codes.producer
     if node is None:
-        return None
+        return None if codes.value is None else _real_constant(b, codes.value, quant)
     if node.op == "QuantizeLinear":
         if not _grid(node).same(quant):
             return None
         real = b.Clip(node.inputs[0], *quant.bounds)
-    elif node.op in ops.MOVEMENTS - {"Concat", "Pad", "Split"} or (node.op == "MaxPool" and len(node.outputs) == 1):
-        inner = _real_source(b, node.inputs[0], quant)
-        if inner is None:
-            return None
-        real = b.again(node, inner, *(node.input(i) for i in range(1, len(node.inputs))))
+    elif node.op in _ON_CODES and not (node.op == "MaxPool" and node.wants(1)):
+        operands = [node.input(position) for position in range(len(node.inputs))]
+        for position in range(len(operands)) if node.op == "Concat" else [0]:
+            operands[position] = _real_source(b, node.inputs[position], quant)
+            if operands[position] is None:
+                return None
+        if node.op == "Pad":  # left out, its value is the code 0
+            fill = node.input(2) or b.const(0, codes.dtype)
+            operands[2:3] = [b.const(quant.dequantize(fill.array))]
+        real = b.op(node.op, operands, node.attrs, len(node.outputs))[node.outputs.index(codes)]
     else:
         return None
     real.pinned = quant
@@ -84,3 +99,15 @@ def _annotate_input(graph: Graph, codes: Tensor) -> None:
         codes.pinned, codes.storage, codes.dtype = quant, codes.dtype, real.dtype
         redirect(real, codes)
         graph.prequantized = True
+
+
+def _annotate_output(b: Builder, node: Node) -> Replacement:
+    """Likewise, 8-bit codes that only leave the graph are a real-valued output."""
+    codes = node.output
+    if not (node.op == "QuantizeLinear" and codes.exported and not codes.outputs and b.graph.prequantized):
+        return None
+    quant = _grid(node)
+    if quant.axis is not None or quant.dtype.itemsize != 1 or not node.inputs[0].is_float:
+        return None
+    codes.pinned, codes.storage = quant, quant.dtype
+    return b.Clip(node.inputs[0], *quant.bounds)

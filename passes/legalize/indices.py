@@ -46,3 +46,7 @@ def filled(b: Builder, value: Tensor, sizes: Sequence[Size]) -> Tensor:
 
 def reverse(b: Builder, x: Tensor, axis: int) -> Tensor:
     return b.slice(x, axis, -1, None, -1)
+
+
+def flat(b: Builder, x: Tensor) -> Tensor:
+    return b.reshape(x, [b.size(x, *range(x.rank))])

@@ -10,6 +10,7 @@ from qcompiler.ir.portability import expressible
 from qcompiler.passes.canonicalize.dead_code import sweep
 from qcompiler.passes.canonicalize.fold_constants import fold_node
 from qcompiler.passes.canonicalize.normalize import normalize_node
+from qcompiler.passes.legalize.empty import drop_empty
 from qcompiler.passes.legalize.families import DECOMPOSITIONS
 from qcompiler.passes.legalize.function_bodies import expand_function
 from qcompiler.passes.legalize.ranks import merge_axes
@@ -22,7 +23,7 @@ def legalize(graph: Graph, context: Context) -> None:
     target, refusals = context.target, dict[Node, str]()
 
     def lower(b: Builder, node: Node) -> Replacement:
-        for tidy in (fold_node, normalize_node):  # decompositions need not write the canonical form themselves
+        for tidy in (drop_empty, fold_node, normalize_node):  # decompositions need not write the canonical form
             with suppress(Unsupported):
                 if (tidied := tidy(b, node)) is not None or node.removed:
                     return tidied

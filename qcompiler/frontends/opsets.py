@@ -5,9 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from qcompiler._errors import Unsupported
-from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+from qcompiler.frontends.qoperators import read_qoperator
+from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite, schemas
+from qcompiler.ir.sequences import read_container
 
 Adapter = Callable[[Builder, Node], Replacement]
+_NEVER = 2**31
 
 
 def upgrade(graph: Graph, opset: int) -> None:
@@ -17,8 +20,12 @@ def upgrade(graph: Graph, opset: int) -> None:
         for ended, edit in _EDITS.get(node.op, ()):
             if opset < ended:
                 edit(builder, node)
+        if opset > schemas.OPSET:
+            _drop_newer_defaults(node)
 
     def adapt(b: Builder, node: Node) -> Replacement:
+        if plain := read_container(b, node) or read_qoperator(b, node):  # now, as later nodes need their shapes
+            return plain
         ended, adapter = _REWRITES.get(node.op, (0, None))
         if adapter is None or opset >= ended:
             return None
@@ -29,6 +36,14 @@ def upgrade(graph: Graph, opset: int) -> None:
             return None
 
     rewrite(graph, adapt)
+
+
+def _drop_newer_defaults(node: Node) -> None:
+    """An attribute from after the IR's opset that is at its default changes nothing."""
+    if known := schemas.schema(node.op, schemas.OPSET):
+        for key, default in schemas.defaults(node.op).items():
+            if key not in known.attributes and node.attrs.get(key) == default:
+                del node.attrs[key]
 
 
 def _to_inputs(*names: str) -> Callable[[Builder, Node], None]:
@@ -60,7 +75,7 @@ def _top_k(b: Builder, node: Node) -> None:
 
 def _split_evenly(b: Builder, node: Node) -> None:
     if node.input(1) is None:
-        node.attrs["num_outputs"] = len(node.outputs)
+        node.attrs |= {"num_outputs": len(node.outputs), "_even": 1}
 
 
 def _grid_sample(b: Builder, node: Node) -> None:
@@ -87,6 +102,22 @@ def _roi_align(b: Builder, node: Node) -> None:
 
 def _scan_8(b: Builder, node: Node) -> None:
     node.op = "Scan-8"
+
+
+def _hamming(b: Builder, node: Node) -> None:
+    node.attrs |= {"alpha": 25 / 46, "beta": 21 / 46}
+
+
+def _bit_cast(b: Builder, node: Node) -> Replacement:
+    if any(tensor.is_float and tensor.dtype != np.float32 for tensor in node.tensors):
+        raise Unsupported("doubles and halves become float32, which has other bits")
+    return None
+
+
+def _long_indices(b: Builder, node: Node) -> Replacement:
+    """They may be int32 only from opset 29."""
+    x, indices, *updates = node.inputs
+    return b.again(node, x, b.cast(indices, np.int64), *updates) if indices.dtype == np.int32 else None
 
 
 def _flattened(b: Builder, node: Node) -> Replacement:
@@ -120,6 +151,7 @@ _EDITS: dict[str, list[tuple[int, Callable[[Builder, Node], None]]]] = {
     "DFT": [(20, _dft)],
     "Dropout": [(12, _to_inputs("ratio"))],
     "GridSample": [(20, _grid_sample)],
+    "HammingWindow": [(29, _hamming)],
     "Pad": [(11, _to_inputs("pads", "value"))],
     "Resize": [(11, _resize_10)],
     "RoiAlign": [(16, _roi_align)],
@@ -135,5 +167,7 @@ _EDITS: dict[str, list[tuple[int, Callable[[Builder, Node], None]]]] = {
 _REWRITES: dict[str, tuple[int, Adapter]] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), (13, _flattened)),
     **dict.fromkeys(("Clip", "Pad"), (11, _retyped)),
+    **dict.fromkeys(("GatherND", "ScatterND"), (_NEVER, _long_indices)),
+    "BitCast": (_NEVER, _bit_cast),
     "GroupNormalization": (21, _group_norm),
 }

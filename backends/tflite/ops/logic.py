@@ -69,6 +69,11 @@ def cast(out: Emitter, node: Node) -> None:
     out.add("CAST", [x], node.outputs)
 
 
+@lowers("BitCast", dtypes=_CASTABLE - types("bool"), objects=_cast_objection)
+def bitcast(out: Emitter, node: Node) -> None:
+    out.add("BITCAST", node.inputs, node.outputs)
+
+
 _CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4}
 declare(
     "CAST",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor
-from qcompiler.passes.legalize.indices import count, scalar, take, wrap
+from qcompiler.passes.legalize.indices import count, flat, scalar, take, wrap
 from qcompiler.passes.legalize.registry import decomposes
 
 
@@ -46,8 +46,7 @@ def from_the_start(b: Builder, node: Node) -> Replacement:
 @decomposes("GatherElements")
 def gather_elements(b: Builder, node: Node) -> Replacement:
     x, indices = node.inputs
-    flat = b.reshape(x, [b.size(x, *range(x.rank))])
-    return take(b, flat, element_places(b, x, indices, node.attr("axis") % x.rank))
+    return take(b, flat(b, x), element_places(b, x, indices, node.attr("axis") % x.rank))
 
 
 @decomposes("GatherND")
@@ -67,7 +66,7 @@ def nonzero(b: Builder, node: Node) -> Replacement:
 def compress(b: Builder, node: Node) -> Replacement:
     x, condition, axis = *node.inputs, node.attr("axis")
     if axis is None:
-        x, axis = b.reshape(x, [b.size(x, *range(x.rank))]), 0
+        x, axis = flat(b, x), 0
     condition = b.Slice(condition, [0], b.vector([b.size(x, axis)]))
     return take(b, x, take(b, b.NonZero(condition), b.const(0)), axis)
 

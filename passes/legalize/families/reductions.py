@@ -97,8 +97,13 @@ def largest_along_last_axis(b: Builder, node: Node) -> Replacement:
 @decomposes("CumProd", fragile=True)
 def cumulative_product(b: Builder, node: Node) -> Replacement:
     """Each round doubles the number of factors that an element holds."""
-    x = node.inputs[0]
-    axis = node.inputs[1].ints[0] % x.rank
+    x, given = node.inputs
+    if given.value is None:  # compute along every axis, and choose
+        product = b.again(node, x, 0)
+        for axis in range(1, x.rank):
+            product = b.Where(b.Equal(b.Mod(b.reshape(given, []), x.rank), axis), b.again(node, x, axis), product)
+        return product
+    axis = given.ints[0] % x.rank
     length = x.extent(axis)
 
     def shifted(y: Tensor, by: int) -> Tensor:

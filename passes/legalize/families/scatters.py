@@ -7,19 +7,15 @@ from qcompiler._limits import MAX_FOLDED_BYTES
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.ir.builder import Size
 from qcompiler.passes.legalize.families.gathers import element_places, row_places
-from qcompiler.passes.legalize.indices import count, filled, scalar, take
+from qcompiler.passes.legalize.indices import count, filled, flat, scalar, take
 from qcompiler.passes.legalize.registry import decomposes
-
-
-def _flat(b: Builder, x: Tensor) -> Tensor:
-    return b.reshape(x, [b.size(x, *range(x.rank))])
 
 
 @decomposes("ScatterElements")
 def scatter_elements(b: Builder, node: Node) -> Replacement:
     x, indices, updates = node.inputs
-    places = _flat(b, element_places(b, x, indices, node.attr("axis") % x.rank))
-    return b.reshape(_scatter(b, _flat(b, x), places, _flat(b, updates), node.attr("reduction")), b.sizes(x))
+    places = flat(b, element_places(b, x, indices, node.attr("axis") % x.rank))
+    return b.reshape(_scatter(b, flat(b, x), places, flat(b, updates), node.attr("reduction")), b.sizes(x))
 
 
 @decomposes("ScatterND")
@@ -28,12 +24,12 @@ def scatter_slices(b: Builder, node: Node) -> Replacement:
         return None
     (x, indices, updates), reduction = node.inputs, node.attr("reduction")
     places, depth = row_places(b, x, indices)
-    places, width = _flat(b, places), b.size(x, *range(depth, x.rank))
+    places, width = flat(b, places), b.size(x, *range(depth, x.rank))
     if reduction in ("none", "add"):
         rows, updates = b.reshape(x, [b.size(x, *range(depth)), width]), b.reshape(updates, [b.size(places, 0), width])
     else:
-        places = _flat(b, b.Add(b.Mul(b.Unsqueeze(places, [1]), scalar(b, width)), count(b, width)))
-        rows, updates = _flat(b, x), _flat(b, updates)
+        places = flat(b, b.Add(b.Mul(b.Unsqueeze(places, [1]), scalar(b, width)), count(b, width)))
+        rows, updates = flat(b, x), flat(b, updates)
     return b.reshape(_scatter(b, rows, places, updates, reduction), b.sizes(x))
 
 

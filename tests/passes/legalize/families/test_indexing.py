@@ -84,6 +84,8 @@ ALONG_AXES = [
     case("TopK", ints(9, 3, low=0, high=3), np.array([4]), axis=0, largest=0, outputs=2),
     case("CumSum", X, 1, exclusive=1, reverse=1),
     case("CumSum", ints(5), np.array(-1)),
+    case("Unique", ints(3, 4, low=0, high=5), outputs=4),
+    case("Unique", ints(9, 2, low=0, high=1), axis=0, sorted=0, outputs=4),
 ]
 
 
@@ -93,6 +95,22 @@ def test_tflite_computes_it(node, dynamic):
     node.check(dynamic=dynamic)
 
 
-@pytest.mark.parametrize("node", [case("CumProd", X, 2), case("CumProd", X, 1, exclusive=1, reverse=1)])
-def test_running_products(node):
+@pytest.mark.parametrize(
+    "node",
+    [case("CumProd", X, np.array(-1)), case("CumProd", X, 1, exclusive=1, reverse=1), case("Det", reals(2, 4, 4))],
+)
+def test_ops_that_are_unrolled_along_an_axis(node):
+    node.check()
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        case("Concat", reals(2, 0), reals(2, 3), axis=1),
+        case("ReduceSum", reals(2, 0), [1]),
+        case("MatMul", reals(2, 0), reals(0, 3)),
+        case("ScatterND", X, ints(0, 2), reals(0, 5)),
+    ],
+)
+def test_empty_operands(node):
     node.check()

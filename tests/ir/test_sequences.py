@@ -1,0 +1,37 @@
+import pytest
+
+import qcompiler
+from tests.support import build, fidelity, model, samples
+
+SPLIT = """split (float[N, 6] x) => (float[] a, float[] b, float[] c, int64 n) {
+    pairs = SplitToSequence <axis = 1> (x, two)
+    rows = SplitToSequence <keepdims = 0> (x)
+    uneven = SplitToSequence <axis = -1> (x, sizes)
+    a = SequenceAt(pairs, last)
+    b = SequenceAt(rows, last)
+    part = SequenceAt(uneven, last)
+    c = Softmax(part)
+    n = SequenceLength(rows)
+}"""
+EDITED = """edited (float[2, 3] x) => (float[] y) {
+    none = SequenceEmpty()
+    one = SequenceInsert(none, x)
+    negated = Neg(x)
+    both = SequenceInsert(one, negated, last)
+    three = SequenceInsert(both, negated)
+    rest = SequenceErase(three, last)
+    y = ConcatFromSequence <axis = -1, new_axis = 1> (rest)
+}"""
+
+
+@pytest.mark.parametrize("opset", [12, 21])
+@pytest.mark.parametrize("text", [SPLIT, EDITED], ids=["split", "edited"])
+def test_sequences_fold_away(text, opset):
+    proto = model(text, opset, two=2, last=-1, sizes=[1, 5])
+    assert fidelity(proto, build(proto, "tflite-fp32").data, samples(proto, 2, N=5)) > 100
+
+
+def test_a_sequence_that_leaves_the_graph_is_refused():
+    proto = model("leaves (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x, x) }")
+    with pytest.raises(qcompiler.CompileError, match=r"'y' \(SequenceConstruct\).*sequences"):
+        build(proto, "tflite-fp32")
