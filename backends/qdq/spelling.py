@@ -41,9 +41,7 @@ def respell(node: Node, opset: int) -> bool:
 def _drop_defaults(node: Node) -> None:
     for key, value in list(node.attrs.items()):
         del node.attrs[key]
-        idle = (key == "dilations" and set(value) == {1} and node.op.endswith("Pool")) or (
-            key in ("saturate", "round_mode") and node.output.dtype.isbuiltin == 1
-        )
+        idle = key == "dilations" and set(value) == {1}
         if isinstance(value, np.ndarray | Graph) or not (idle or node.attr(key) == value):
             node.attrs[key] = value
 
@@ -52,7 +50,7 @@ def _axes_to_attribute(node: Node) -> bool:
     axes = node.input(1)
     if axes and axes.value is None:
         return False
-    del node.inputs[1:]
+    node.inputs = node.inputs[:1]
     if axes and axes.ints:
         node.attrs["axes"] = axes.ints
         node.attrs.pop("noop_with_empty_axes", None)
@@ -66,7 +64,7 @@ def _split(node: Node) -> bool:
     sizes = [tensor.dims[node.attr("axis")] if tensor.shape else "" for tensor in node.outputs]
     if not all(isinstance(size, int) for size in sizes):
         return False
-    node.inputs[1:] = [Tensor.constant(f"{node.name}/sizes", np.array(sizes, np.int64))]
+    node.inputs = [node.inputs[0], Tensor.constant(f"{node.name}/sizes", np.array(sizes, np.int64))]
     return True
 
 
@@ -85,7 +83,7 @@ def _dft(node: Node) -> bool:
     if node.output.shape is None or (axis and axis.value is None):
         return False
     node.attrs["axis"] = (axis.ints[0] if axis else -2) % node.output.rank
-    del node.inputs[2:]
+    node.inputs = node.inputs[:2]
     return True
 
 

@@ -40,8 +40,17 @@ def import_qdq(graph: Graph, context: Context) -> None:
             context.judge.interface.add(tensor.name, tensor.pinned.dequantize)
     for node in reversed(graph.nodes):  # what leads only to a pinned tensor can be made on its grid
         x = node.inputs[0] if node.inputs else None
-        if x and node.op in ops.CLAMPS | ops.REARRANGEMENTS and x.sole_consumer is node and x.is_activation:
+        if (
+            x
+            and x.is_activation
+            and not x.exported
+            and all(_keeps_grid(reader, node.output.pinned) for reader in x.outputs)
+        ):
             x.pinned = x.pinned or node.output.pinned
+
+
+def _keeps_grid(node: Node, grid: Quant | None) -> bool:
+    return node.op in ops.CLAMPS | ops.REARRANGEMENTS and grid is not None and grid.same(node.output.pinned)
 
 
 def _grid(node: Node) -> Quant:

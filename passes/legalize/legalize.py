@@ -85,7 +85,9 @@ def _remedies(node: Node, target: Target) -> list[Decomposition]:
     most = rule.max_rank
 
     def widen(b: Builder, node: Node) -> Replacement:
-        return widen_types(b, node, rule.dtypes)
+        results = widen_types(b, node, rule.dtypes)
+        helps = _wrong_type(node, rule) or not any(objection(new, target) for new in b.nodes if new.op == node.op)
+        return results if helps else None
 
     def merge(b: Builder, node: Node) -> Replacement:
         return merge_axes(b, node, most) if most is not None and _too_high(node, rule) else None

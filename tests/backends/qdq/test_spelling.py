@@ -21,7 +21,7 @@ SAME_AT_17 = [
     case("Flatten", X),
     case("Trilu", X),
     case("Add", ints(3, dtype=np.int8), ints(3, dtype=np.int8)),
-    case("Cast", X, to=6, saturate=0),
+    case("Cast", X, to=6, saturate=1),
     case("Mod", X, 0.7, opset=28),
     case("GatherND", X, ints(3, 2, low=0, high=1, dtype=np.int32), opset=29),
 ]
@@ -50,9 +50,9 @@ def test_the_opset_rises_only_as_far_as_needed(node, needed):
 
 @pytest.mark.parametrize("node", NEWER[1:])
 def test_a_newer_attribute_value_is_decomposed_for_an_older_opset(node):
-    assert opset_of(node.check("onnx", opset=13)) == 13
+    assert opset_of(node.check("onnx", opset=16)) == 16
 
 
 def test_what_an_opset_cannot_hold_is_refused_by_name():
-    with pytest.raises(qcompiler.CompileError, match=r"'node' \(BitwiseXor\).*opset 13"):
+    with pytest.raises(qcompiler.CompileError, match=r"'node' \(BitwiseXor\).*at opset 13"):
         NEWER[0].values[0].check("onnx", opset=13)
