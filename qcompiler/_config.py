@@ -29,21 +29,23 @@ def read_toml(path: Path) -> dict[str, Any]:
     return table
 
 
-def resolve(table: Mapping[str, Any], file: Path) -> dict[str, Any]:
-    """Checked options under their field names, with paths made relative to the file's folder."""
+def resolve(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Checked options under their field names, with paths put under the folder."""
     settings = {}
     for key, value in table.items():
-        try:
-            name, parsed = option_name(key), parse_value(key, value)
-        except UsageError as error:
-            raise UsageError(f"{file}: {error}") from None
+        name, parsed = option_name(key), parse_value(key, value)
         if name in SPECS and SPECS[name].is_path:
             if not isinstance(parsed, Path | tuple):
-                raise UsageError(f"{file}: {key} must be a path, not {value!r}")
-            value = file.parent / parsed if isinstance(parsed, Path) else [file.parent / item for item in parsed]
+                raise UsageError(f"{key} must be a path, not {value!r}")
+            value = folder / parsed if isinstance(parsed, Path) else [folder / item for item in parsed]
         settings[name] = value
     return settings
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    return resolve(read_toml(path), path)
+def read_config(path: Path, start: Path = Path()) -> dict[str, Any]:
+    """`path`, and so the paths that are returned, are relative to `start`."""
+    table = read_toml(start / path)
+    try:
+        return resolve(table, path.parent)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None

@@ -27,6 +27,17 @@ class Unsupported(Exception):
     """Raised by a rewrite that cannot handle a node. The caller adds the node's name."""
 
 
+def as_failure(error: Exception) -> CompileError:
+    """Any exception, as the error that the user should see."""
+    if isinstance(error, CompileError):
+        return error
+    if isinstance(error, MemoryError):
+        return CompileError("out of memory")
+    if isinstance(error, OSError):
+        return CompileError(first_line(error))
+    return InternalError(f"{type(error).__name__}: {first_line(error)}")
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the valid choices closest to a mistyped one."""
     known = list(dict.fromkeys(choices))

@@ -70,6 +70,12 @@ def number(value: Any) -> float:
     return result
 
 
+def seconds(value: Any) -> float:
+    if number(value) <= 0:
+        raise ValueError(f"expected a number of seconds above zero, not {value!r}")
+    return number(value)
+
+
 def integer(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         result = number(value)

@@ -19,6 +19,7 @@ from qcompiler.calibration.arrays import Loader
 from qcompiler.calibration.ports import Feeds, Port, by_name
 
 DEFAULT_MOST = 1000
+SUFFIXES = frozenset({*arrays.SUFFIXES, *images.SUFFIXES, ".pb"})
 _MOST_HELD_OUT = 8
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from qcompiler._errors import UsageError, first_line
 from qcompiler.calibration.ports import Feeds
+from qcompiler.calibration.reuse import reusable
 from qcompiler.ir import Array, Builder, Graph, Tensor
 from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export, stored
@@ -36,6 +37,7 @@ class _Running:
     count: int = 1
 
 
+@reusable
 def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
     """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
     probe = graph.copy()

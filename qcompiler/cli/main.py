@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from qcompiler._errors import CompileError, InternalError, first_line
+from qcompiler._errors import as_failure
 from qcompiler.cli.terminal import say
 
 # Each is a module of this package with `run(arguments) -> exit status`.
@@ -14,6 +14,7 @@ COMMANDS = {
     "inspect": "show a file's interface, ops and scales, and the rules that it breaks",
     "compare": "score a compiled file against its source",
     "bench": "time a file, and show the ops that miss the fast kernels",
+    "build": "compile many models for many targets, from a job file",
     "targets": "list the targets, plugins included",
     "passes": "list the passes and the levels that run them",
 }
@@ -40,16 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if "-v" in words or "--verbose" in words:
             say(traceback.format_exc(), error=True)
-        failure = _as_failure(error)
+        failure = as_failure(error)
         say(f"qcompile: error: {failure}", error=True)
         return failure.exit_status
-
-
-def _as_failure(error: Exception) -> CompileError:
-    if isinstance(error, CompileError):
-        return error
-    if isinstance(error, MemoryError):
-        return CompileError("out of memory")
-    if isinstance(error, OSError):
-        return CompileError(first_line(error))
-    return InternalError(f"{type(error).__name__}: {first_line(error)}")

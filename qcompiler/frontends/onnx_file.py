@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper, numpy_helper
 
 from qcompiler._errors import CompileError, UsageError, first_line
@@ -115,9 +115,7 @@ def _changed(op: str) -> bool:
     return onnx.defs.has(op, OLDEST_OPSET) and onnx.defs.get_schema(op, OLDEST_OPSET).since_version > 1
 
 
-def _copy_fields(
-    source: onnx.ModelProto | onnx.GraphProto, copy: onnx.ModelProto | onnx.GraphProto, *skip: str
-) -> None:
+def _copy_fields(source: Message, copy: Message, *skip: str) -> None:
     kept = {field.name: value for field, value in source.ListFields() if field.name not in skip}
     copy.MergeFrom(type(source)(**kept))
 

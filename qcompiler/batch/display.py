@@ -1,0 +1,63 @@
+"""A build as people see it: a line for each finished job and, in a terminal, a live table of the running ones."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from qcompiler.batch.build import Build
+from qcompiler.batch.jobs import Job
+from qcompiler.batch.outcome import Outcome
+from qcompiler.batch.records import counts
+from qcompiler.cli.terminal import printable, say
+
+
+def tally(build: Build) -> str:
+    parts = [f"{count} {status}" for status, count in counts(build.results).items() if count]
+    return f"{len(build.jobs)} job{'s' * (len(build.jobs) != 1)}: {', '.join(parts)}"
+
+
+@contextmanager
+def showing(build: Build, quiet: bool, verbose: bool) -> Iterator[Callable[[Job, Outcome], None]]:
+    """Gives the function to call as each job ends."""
+
+    def finished(job: Job, outcome: Outcome) -> None:
+        if outcome.ok and not quiet:
+            worst = f", {min(outcome.sqnr_db.values()):.1f} dB" if outcome.sqnr_db else ""
+            say(f"{outcome.status:8}{job.output} ({outcome.seconds:.1f} s{worst})")
+        for name, seconds in outcome.pass_seconds:
+            say(f"{seconds:8.3f} s  {name}")
+        for warning in outcome.warnings:
+            say(f"warning: {job.label}: {warning}", error=True)
+        if not outcome.ok:
+            say(f"{outcome.status:8}{job.label}: {outcome.error}", error=True)
+        if outcome.log and verbose:
+            say(outcome.log, error=True)
+
+    if quiet or not sys.stdout.isatty():
+        yield finished
+        return
+    started: dict[int, float] = {}
+    with Live(
+        console=Console(),
+        get_renderable=lambda: _table(build, started),
+        transient=True,
+        redirect_stderr=sys.stderr.isatty(),
+    ):
+        yield finished
+
+
+def _table(build: Build, started: dict[int, float]) -> Table:
+    failed = sum(not outcome.ok for outcome in build.outcomes.copy().values())
+    caption = f"{len(build.outcomes)} of {len(build.jobs)} done" + (f", {failed} failed" if failed else "")
+    table = Table("running", "target", "time", caption=caption, caption_justify="left", box=None, min_width=40)
+    now = time.monotonic()
+    for index in sorted(build.running.copy()):
+        cells = build.jobs[index].model, build.jobs[index].target, f"{now - started.setdefault(index, now):.0f} s"
+        table.add_row(*(Text(printable(str(cell))) for cell in cells))
+    return table

@@ -1,0 +1,68 @@
+"""A build's results for other programs: the JSON summary and JUnit XML."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from qcompiler._version import VERSION
+from qcompiler.batch.jobs import Job
+from qcompiler.batch.outcome import Outcome, Status
+from qcompiler.cli.terminal import printable
+
+SUMMARY_SCHEMA = 1
+Results = Sequence[tuple[Job, Outcome]]
+_JUNIT_TAGS = {
+    Status.FAILED: "failure",
+    Status.CRASHED: "error",
+    Status.TIMEOUT: "error",
+    Status.INTERRUPTED: "skipped",
+}
+
+
+def counts(results: Results) -> dict[str, int]:
+    return {status.value: sum(outcome.status is status for _, outcome in results) for status in Status}
+
+
+def summary_json(results: Results) -> bytes:
+    jobs = [
+        {
+            "model": str(job.model),
+            "target": job.target,
+            "output": str(job.output),
+            "status": outcome.status,
+            "error": outcome.error or None,
+            "warnings": outcome.warnings,
+            "sqnr_db": outcome.sqnr_db,
+            "files": outcome.files,
+            "seconds": round(outcome.seconds, 3),
+        }
+        for job, outcome in results
+    ]
+    ok = all(outcome.ok for _, outcome in results)
+    summary = {"schema": SUMMARY_SCHEMA, "version": VERSION, "ok": ok, "counts": counts(results), "jobs": jobs}
+    return json.dumps(summary, indent=1).encode() + b"\n"
+
+
+def junit_xml(results: Results) -> bytes:
+    tags = Counter(_JUNIT_TAGS.get(outcome.status) for _, outcome in results)
+    totals = {"tests": len(results), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
+    root = ElementTree.Element("testsuites")
+    suite = _element(root, "testsuite", name="qcompile build", **totals)
+    for job, outcome in results:
+        case = _element(
+            suite, "testcase", classname=job.target, name=job.output, file=job.model, time=f"{outcome.seconds:.3f}"
+        )
+        if tag := _JUNIT_TAGS.get(outcome.status):
+            message = outcome.error.partition("\n")[0] or outcome.status
+            _element(case, tag, type=outcome.status, message=message).text = printable(outcome.error)
+        said = [*(f"{name}: {db:.1f} dB" for name, db in outcome.sqnr_db.items()), *outcome.warnings]
+        if said:
+            _element(case, "system-out").text = printable("\n".join(said))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _element(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+    """XML cannot hold control characters, even escaped."""
+    return ElementTree.SubElement(parent, tag, {key: printable(str(value)) for key, value in attributes.items()})

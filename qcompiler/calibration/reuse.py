@@ -1,0 +1,86 @@
+"""Keeping calibration statistics between compiles, under a digest of the graph, the taps and the samples."""
+
+import hashlib
+import io
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qcompiler._files import as_bytes, write_files
+from qcompiler.calibration.ports import Feeds
+from qcompiler.ir import Graph, Tensor
+from qcompiler.ir.annotations import Channels
+from qcompiler.ir.exporter import export
+
+FORMAT_VERSION = 1
+_Tap = tuple[Tensor, int | None]
+Observe = Callable[[Graph, Sequence[_Tap], Iterable[Feeds]], dict[_Tap, Channels]]
+
+_PARTS = [field.name for field in fields(Channels)]
+_store: ContextVar[tuple[Path, str] | None] = ContextVar("store", default=None)
+
+
+@contextmanager
+def reusing_statistics(folder: Path, toolchain: str) -> Iterator[None]:
+    """Within the block, statistics are kept in this folder. Those from another toolchain are not used."""
+    token = _store.set((folder, toolchain))
+    try:
+        yield
+    finally:
+        _store.reset(token)
+
+
+def reusable(observe: Observe) -> Observe:
+    @wraps(observe)
+    def reuse(graph: Graph, taps: Sequence[_Tap], samples: Iterable[Feeds]) -> dict[_Tap, Channels]:
+        if (store := _store.get()) is None:
+            return observe(graph, taps, samples)
+        folder, toolchain = store
+        exported = export(graph, [tensor for tensor, _ in taps])
+        digest = hashlib.sha256(repr((toolchain, [axis for _, axis in taps])).encode())
+        digest.update(exported.model.SerializeToString(deterministic=True))
+        for array in exported.arrays.values():
+            digest.update(as_bytes(array))
+        with tempfile.TemporaryFile() as spool:  # the samples come once, and the key needs them all
+            names = []
+            for feeds in samples:
+                names.append(list(feeds))
+                for name, value in feeds.items():
+                    digest.update(repr((name, value.dtype, value.shape)).encode())
+                    digest.update(as_bytes(value))
+                    np.save(spool, value, allow_pickle=False)
+            file = folder / f"{digest.hexdigest()}.npz"
+            if (found := read_statistics(file)) is not None:
+                return {taps[index]: channels for index, channels in found.items()}
+            spool.seek(0)
+            seen = observe(graph, taps, ({name: np.load(spool) for name in keys} for keys in names))
+        _write_statistics(file, {index: seen[tap] for index, tap in enumerate(taps) if tap in seen})
+        return seen
+
+    return reuse
+
+
+def read_statistics(file: Path) -> dict[int, Channels] | None:
+    """By the tap's position. None if the file is missing, damaged or of another version."""
+    try:
+        with file.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
+            if archive["version"] != FORMAT_VERSION:
+                return None
+            return {i: Channels(*(archive[f"{i}.{part}"] for part in _PARTS)) for i in archive["taps"].tolist()}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def _write_statistics(file: Path, seen: dict[int, Channels]) -> None:
+    arrays: dict[str, Any] = {f"{i}.{part}": getattr(seen[i], part) for i in seen for part in _PARTS}
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays, version=FORMAT_VERSION, taps=np.array(list(seen), np.int64))
+    write_files(file.parent, {file.name: [buffer.getbuffer()]}, durable=False)

@@ -1,0 +1,43 @@
+"""On a real Dask cluster of processes, on loopback."""
+
+import subprocess
+
+import psutil
+import pytest
+
+from tests.batch.support import contents, project, statuses, summary
+from tests.batch.test_build import CUSTOM, HOLDS, held
+from tests.processes import COMMAND, eventually, gone, plugin
+
+distributed = pytest.importorskip("distributed")
+
+
+def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
+    file, env = project(tmp_path, CUSTOM), plugin(tmp_path, HOLDS)
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(
+        **settings,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        local_directory=tmp_path,
+        env={"PYTHONPATH": env["PYTHONPATH"]},
+    ) as cluster:
+        command = [*COMMAND, "build", file, "-j1", "--scheduler", cluster.scheduler_address]
+        command += ["--summary", tmp_path / "summary.json"]
+
+        def start() -> tuple[subprocess.Popen, psutil.Process]:
+            (tmp_path / "hold").write_text("")
+            process, job = subprocess.Popen(command, env=env), held(tmp_path)
+            (tmp_path / "hold").unlink()
+            return process, job
+
+        process, job = start()
+        process.terminate()
+        assert process.wait() == 143
+        eventually(lambda: gone(job))
+
+        process, job = start()
+        job.parent().kill()
+        assert process.wait() == 0
+        eventually(lambda: gone(job))
+    assert statuses(summary(file)) == ["cached", "built"]
+    assert len(contents(tmp_path / "out")) == 2

@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from qcompiler import UsageError
+from qcompiler.batch.jobs import read_jobs
+from tests.batch.support import project
+
+ONE = '[[job]]\nmodel = "models/a.onnx"\n'
+
+
+def test_globs_and_target_lists_make_a_job_each(tmp_path):
+    text = """
+        output_dir = "out"
+        [defaults]
+        calib = "data/{model}.npz"
+        opt_level = 1
+        [[job]]
+        model = "models/*.onnx"
+        target = ["tflite-int8", "onnx-qdq"]
+        report = "reports/{model}.{target}.html"
+        opt_level = 3
+    """
+    jobs = read_jobs(project(tmp_path / "[odd] földer", text, ["b é", "a"])).jobs
+    names = ["a.int8.tflite", "a.qdq.onnx", "b é.int8.tflite", "b é.qdq.onnx"]
+    assert [job.output for job in jobs] == [Path("out", name) for name in names]
+    last = jobs[-1].options
+    assert (last.calib, last.report, last.opt_level) == (
+        Path("data/b é.npz"),
+        (Path("out/reports/b é.onnx-qdq.html"),),
+        3,
+    )
+
+
+def test_a_job_overrides_the_config_that_it_names(tmp_path):
+    file = project(tmp_path, ONE + 'config = "models/c.toml"\nopt_level = 0')
+    (tmp_path / "models/c.toml").write_text('opt_level = 1\ncalibration = "d.npz"\ntarget = "onnx"')
+    (job,) = read_jobs(file).jobs
+    assert (job.options.opt_level, job.options.calib, job.target) == (0, Path("models/d.npz"), "onnx")
+
+
+def test_a_glob_passes_over_the_builds_own_outputs(tmp_path):
+    text = 'output_dir = "models"\n[[job]]\nmodel = "models/*.onnx"\ntarget = "onnx-qdq"'
+    assert [job.model.name for job in read_jobs(project(tmp_path, text, ["a", "a.qdq"])).jobs] == ["a.onnx"]
+
+
+def test_a_bom_and_crlf_change_nothing(tmp_path):
+    file = project(tmp_path, ONE)
+    plain = read_jobs(file)
+    file.write_text(ONE, encoding="utf-8-sig", newline="\r\n")
+    assert read_jobs(file) == plain
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ONE + ONE + "opt_level = 1", "would both write a.int8.tflite"),
+        (ONE + ONE + 'output = "models/../A.int8.tflite"', "would both write"),
+        (ONE + 'target = ["onnx", "onnx-qdq"]\nreport = "r.json"', "would both write r.json"),
+        (ONE + 'output = "models/a.onnx"', "which is a job's model"),
+        ("", "there is no job"),
+        ('[job]\nmodel = "a.onnx"', "double brackets"),
+        ('[[jobs]]\nmodel = "a.onnx"', "Nearest: job"),
+        ("opt_level = 1\n" + ONE, r"under \[defaults\]"),
+        (ONE + "[[job]]\nopt_level = 1", "job 2: it needs a model"),
+        (ONE + "opt_levle = 1", "job 1: unknown option 'opt_levle'. Nearest: opt_level"),
+        (ONE + 'target = "tflite-int9"', "unknown target"),
+        (ONE + "timeout = 0", "above zero"),
+        (ONE + 'integer_only = true\nkeep_float = "a"', "--integer-only forbids"),
+        ('[[job]]\nmodel = "models/*.pt2"', "no file in .* matches"),
+        (r"""job = [{model = "models\new.onnx"}]""", "not a backslash"),
+        ("version = 2\n" + ONE, "reads version = 1"),
+        (ONE.replace('"', "“"), "straight quotes"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_job_starts(tmp_path, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        read_jobs(project(tmp_path, text))

@@ -1,0 +1,61 @@
+import shutil
+from dataclasses import replace
+
+import onnx
+import pytest
+
+from qcompiler.batch.jobs import read_jobs
+from qcompiler.batch.keys import job_key
+from tests.batch.support import project
+from tests.processes import plugin
+
+JOB = """
+    [[job]]
+    model = "models/a.onnx"
+    calib = "photos"
+    eval = "data.npz"
+    for = "mediapipe"
+    labels = "labels.txt"
+"""
+
+
+@pytest.fixture
+def job(tmp_path):
+    file = project(tmp_path / "here", JOB)
+    model = file.parent / "models/a.onnx"
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="a.bin", size_threshold=0)
+    (file.parent / "photos").mkdir()
+    for name in ("labels.txt", "photos/1.png"):
+        (file.parent / name).write_text("cat")
+    return read_jobs(file).jobs[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["models/a.onnx", "models/a.bin", "data.npz", "labels.txt", "photos/1.png", "photos/2.JPG"]
+)
+def test_every_input_counts(job, name):
+    before = job_key(job)
+    with (job.folder / name).open("ab") as file:
+        file.write(onnx.ModelProto(doc_string="changed").SerializeToString())
+    assert job_key(job) != before
+
+
+@pytest.mark.parametrize("setting", [{"opt_level": 1}, {"fail_under": 9}, {"output": "a.cc"}, {"report": "r.json"}])
+def test_options_count(job, setting):
+    assert job_key(replace(job, settings=job.settings | setting)) != job_key(job)
+
+
+def test_places_dates_and_clutter_do_not(job, tmp_path):
+    there = shutil.copytree(job.folder, tmp_path / "there", copy_function=shutil.copy)
+    (there / "photos/notes.txt").touch()
+    (there / "photos").rename(there / "pictures")
+    settings = job.settings | {"calib": "pictures", "output": "elsewhere/a.int8.tflite"}
+    assert job_key(replace(job, folder=there, settings=settings, timeout=1)) == job_key(job)
+
+
+def test_a_plugins_version_and_source_count(job, tmp_path, monkeypatch):
+    def key(expression, version):
+        monkeypatch.syspath_prepend(plugin(tmp_path, expression, version)["PYTHONPATH"])
+        return job_key(replace(job, settings=job.settings | {"target": "custom"}))
+
+    assert len({key("FLOAT", "1.0"), key("FLOAT", "1.0"), key("FLOAT", "1.1"), key("(FLOAT)", "1.1")}) == 3
