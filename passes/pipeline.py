@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from qcompiler._pass_manager import Pass
+from qcompiler.passes.accelerate.fuse_activations import fuse_activations
 from qcompiler.passes.calibrate.ranges import calibrate
 from qcompiler.passes.calibrate.sensitivity import measure_sensitivity
 from qcompiler.passes.canonicalize.common_subexpressions import merge_common_subexpressions
@@ -28,7 +29,6 @@ from qcompiler.passes.guard.goals import reach_goals
 from qcompiler.passes.guard.guard import guard
 from qcompiler.passes.guard.search import search
 from qcompiler.passes.layout.channels_last import channels_last
-from qcompiler.passes.layout.fuse_activations import fuse_activations
 from qcompiler.passes.layout.merge_transposes import merge_transposes
 from qcompiler.passes.layout.observe_shapes import observe_shapes
 from qcompiler.passes.layout.push_transposes import cancel_transposes, push_transposes

@@ -36,7 +36,7 @@ class Inspector:
         options, following = self.context.options, self.context.pending[:1]
         if following and step.stage < Stage.SCALES <= following[0].stage:
             self.planned = self.graph.copy()
-        if following and step.stage < Stage.LAYOUT <= following[0].stage:
+        if following and step.stage < Stage.ACCELERATE <= following[0].stage:
             self.quantized = self.graph.copy()
         if options.dump_ir:
             name = f"{len(self.times):02}-{step.name}.onnx"

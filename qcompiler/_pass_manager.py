@@ -31,8 +31,9 @@ class Stage(IntEnum):
     GUARD = 6
     SCALES = 7
     WEIGHTS = 8
-    LAYOUT = 9
-    CHECK = 10
+    ACCELERATE = 9
+    LAYOUT = 10
+    CHECK = 11
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,12 @@ from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
 from qcompiler.ir.serialization import onnx_files
 from qcompiler.ir.windows import Window
+from qcompiler.passes.accelerate.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
 from qcompiler.passes.pipeline import standard_passes
 
 __all__ = [
+    "ONNX_RUNTIME_PASSES",
+    "XNNPACK_PASSES",
     "Array",
     "Artifact",
     "Builder",

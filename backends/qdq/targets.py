@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler.backend import Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backend import ONNX_RUNTIME_PASSES, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import choose_weights, emit_qnn, qnn_rules
@@ -17,7 +17,7 @@ QDQ = Target(
     summary="ONNX with Q/DQ pairs that ONNX Runtime's CPU provider fuses into integer kernels",
     suffix=".qdq.onnx",
     rules=RULES,
-    passes=standard_passes(),
+    passes=standard_passes(ONNX_RUNTIME_PASSES),
     emit=emit,
     runner=ONNX_RUNTIME,
     file_format=ONNX,

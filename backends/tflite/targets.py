@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from qcompiler.backend import OpRule, Options, Precision, Scheme, Target, UsageError, standard_passes
+from qcompiler.backend import XNNPACK_PASSES, OpRule, Options, Precision, Scheme, Target, UsageError, standard_passes
 from qcompiler.backends.tflite.emit import emit, emit_half, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.narrowing import narrowed
@@ -39,7 +39,7 @@ INT8 = Target(
     summary="TFLite with int8 weights and activations, for XNNPACK",
     suffix=".int8.tflite",
     rules=RULES,
-    passes=standard_passes(),
+    passes=standard_passes(XNNPACK_PASSES),
     emit=emit,
     runner=LITERT,
     file_format=TFLITE,
@@ -73,7 +73,7 @@ FP32 = replace(
     name="tflite-fp32",
     summary="TFLite in float32",
     suffix=".fp32.tflite",
-    passes=standard_passes(quantize=False),
+    passes=standard_passes(XNNPACK_PASSES, quantize=False),
     scheme=Scheme(Precision.FLOAT),
 )
 FP16 = replace(

@@ -3,7 +3,7 @@ from qcompiler.ir import Graph, Node, Precision, Quant, ops
 from qcompiler.ir.rewriting import redirect, substitute
 
 
-@graph_pass("fuse-activations", Stage.LAYOUT)
+@graph_pass("fuse-activations", Stage.ACCELERATE)
 def fuse_activations(graph: Graph, context: Context) -> None:
     """Fold a Relu or Clip into its producer, or drop it where the output's grid already clamps."""
     for scope in graph.graphs():

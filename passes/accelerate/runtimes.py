@@ -1,0 +1,11 @@
+"""The rewrites that were measured to help each CPU runtime."""
+
+from qcompiler.passes.accelerate.convolve_before_upsampling import convolve_before_upsampling
+from qcompiler.passes.accelerate.fold_shuffles import fold_shuffles
+from qcompiler.passes.accelerate.hoist_clamps import hoist_clamps
+from qcompiler.passes.accelerate.stay_delegated import stay_delegated
+from qcompiler.passes.accelerate.subpixel import subpixel_convolutions
+from qcompiler.passes.accelerate.widen_taps import widen_taps
+
+XNNPACK_PASSES = (fold_shuffles, convolve_before_upsampling, hoist_clamps, widen_taps, stay_delegated)
+ONNX_RUNTIME_PASSES = (subpixel_convolutions, fold_shuffles, convolve_before_upsampling, hoist_clamps)

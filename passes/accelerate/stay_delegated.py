@@ -1,0 +1,100 @@
+"""An operator that XNNPACK does not take splits the model in two, and runs on a slower kernel."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, resampling, rewrite
+from qcompiler.ir.windows import Window
+from qcompiler.passes.accelerate.codes import coded, on_grid
+from qcompiler.passes.legalize.spatial import reshaped
+
+_WIDEST_CONCAT = 5
+_FUSED_CLAMPS = ((0.0, math.inf), (0.0, 6.0), (-1.0, 1.0))
+_LARGEST_AVERAGE = 25  # taps that a depthwise kernel takes in one pass
+
+
+@graph_pass("stay-delegated", Stage.ACCELERATE, level=1)
+def stay_delegated(graph: Graph, context: Context) -> None:
+    """Replace the 8-bit operators that XNNPACK lacks by equivalents that it has."""
+
+    def replace(b: Builder, node: Node) -> Replacement:
+        if node.op == "Concat":
+            return _narrow_concats(b, node)
+        grid = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
+        return grid and _RULES[node.op](b, node, grid)
+
+    rewrite(graph, replace, revisit=True)
+
+
+def _narrow_concats(b: Builder, node: Node) -> Replacement:
+    if len(node.inputs) <= _WIDEST_CONCAT or not node.output.is_float or node.precision is Precision.INT16:
+        return None
+    groups = (node.inputs[at : at + _WIDEST_CONCAT] for at in range(0, len(node.inputs), _WIDEST_CONCAT))
+    return b.concat([b.concat(group, node.attr("axis")) for group in groups], node.attr("axis"))
+
+
+def _number(b: Builder, value: float, like: Quant) -> Tensor:
+    """A positive constant on a grid that holds it exactly."""
+    grid = Quant.covering(0, value, like.dtype)
+    return coded(b, grid.quantize(value), grid)
+
+
+def _clamp_by_adding(b: Builder, node: Node, grid: Quant) -> Replacement:
+    if (bounds := ops.clamp_bounds(node)) not in _FUSED_CLAMPS:
+        return None
+    return b.Add(node.inputs[0], coded(b, grid.quantize(0.0), grid), _clamp=bounds)
+
+
+def _gated_hard_swish(b: Builder, node: Node, grid: Quant) -> Replacement:
+    """x * (x / 6 + 1 / 2), where the gate's own grid clamps it to 0..1."""
+    x, result = node.inputs[0], node.output.quant
+    if result is None or not (1e-3 < grid.step < 1 and 2**-7 < grid.step / result.step < 2**7):
+        return None  # ADD or MUL would be outside its ratio limits
+    sixth = on_grid(b.Mul(x, _number(b, 1 / 6, grid)), Quant.of(grid.scale / 6, grid.zero_point, grid.dtype))
+    return b.Mul(x, on_grid(b.Add(sixth, _number(b, 0.5, grid)), Quant.covering(0, 1, grid.dtype)))
+
+
+def _average_otherwise(b: Builder, node: Node, grid: Quant) -> Replacement:
+    x, window = node.inputs[0], Window.of(node)
+    taps = math.prod(window.kernel)
+    if window.padding() != "VALID":
+        return None
+    if window.kernel == window.sizes and "_clamp" not in node.attrs:
+        return b.ReduceMean(x, [2, 3])
+    if taps > _LARGEST_AVERAGE:
+        return None
+    shares = Quant.of(1 / taps, 128 * (grid.dtype == np.uint8), grid.dtype)
+    weights = coded(b, shares.quantize(np.full((x.extent(1), 1, *window.kernel), 1 / taps)), shares)
+    return b.Conv(x, weights, group=x.extent(1), strides=list(window.strides), _clamp=node.attrs.get("_clamp"))
+
+
+def _repeat_by_joining(b: Builder, node: Node, grid: Quant) -> Replacement:
+    """Channels-last, joining a pixel to itself repeats it, and so does joining a row."""
+    x, y = node.inputs[0], node.output
+    factors = [_repeats(node, axis) for axis in (2, 3)]
+    if node.attr("mode") != "nearest" or not 0 < min(factors) <= max(factors) <= _WIDEST_CONCAT:
+        return None
+    batch, channels = b.size(x, 0), x.extent(1)
+    pixels = b.concat([b.move_axis(x, 1, -1)] * factors[1], 3)
+    rows = b.concat([reshaped(b, pixels, [batch, x.extent(2), y.extent(3) * channels])] * factors[0], 2)
+    return b.move_axis(reshaped(b, rows, [batch, y.extent(2), y.extent(3), channels]), -1, 1)
+
+
+def _repeats(node: Node, axis: int) -> int:
+    """How often a Resize repeats each element along an axis, or 0 if it does anything else."""
+    length, resized = node.inputs[0].extent(axis), node.output.extent(axis)
+    scales, named = resampling.given_scales(node), resampling.named_axes(node)
+    target = float(scales.array[named.index(axis)]) if scales and axis in named else resized
+    repeated = np.arange(length).repeat(resized // length)
+    return resized // length if np.array_equal(resampling.source_positions(node, length, target), repeated) else 0
+
+
+_RULES: dict[str, Callable[[Builder, Node, Quant], Replacement]] = {
+    **dict.fromkeys(ops.CLAMPS, _clamp_by_adding),
+    "AveragePool": _average_otherwise,
+    "HardSwish": _gated_hard_swish,
+    "Resize": _repeat_by_joining,
+}
