@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from qcompiler.calibration.noise import node_noise
-from qcompiler.ir import Node, Precision, ops
+from qcompiler.ir import Node, Precision, Tensor, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.trace import Trace
 
 _MOST = 10
-_CLEAN_DB = 50.0  # the best that 8 bits can do: an exact input counts as this, or every first node would look worst
+_CLEAN_DB = 40.0  # what 8 bits usually leave: a better input counts as this, or every first node would look worst
 _LEAST_DROP_DB = 0.1
 _LEAST_SHARE = 0.001
 _HAND_ON = ops.CLAMPS | ops.REARRANGEMENTS | {"Convert"}
@@ -43,15 +43,23 @@ def _noise_shares(compilation: Compilation) -> dict[str, float]:
 
 
 def _drop(node: Node, traces: Mapping[str, Trace]) -> float | None:
-    before, after = ([traces[t.name].sqnr_db for t in side if t.name in traces] for side in (node.inputs, node.outputs))
+    sides = (map(_unconverted, node.inputs), node.outputs)
+    before, after = ([traces[tensor.name].sqnr_db for tensor in side if tensor.name in traces] for side in sides)
     return min([*before, _CLEAN_DB]) - min(after) if after else None
+
+
+def _unconverted(tensor: Tensor) -> Tensor:
+    """What a conversion loses is the fault of the node that needs it."""
+    while conversion := tensor.made_by("Convert"):
+        tensor = conversion.inputs[0]
+    return tensor
 
 
 def around_its_grid(node: Node) -> list[Node]:
     """The node, and the integer nodes that write or read its result: while any of them remains, so does the grid."""
     found = [node]
     for member in found:
-        if member.op in ops.MOVEMENTS:  # it only shows what was rounded before it
+        if member.op in ops.MOVEMENTS - {"Concat"}:  # it only shows what was rounded before it
             found += _integer((tensor.producer for tensor in ops.data_inputs(member)), found)
     writers = set(found)
     for member in found:
