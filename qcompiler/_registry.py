@@ -1,9 +1,14 @@
 """Finding targets. Built-in backends arrive through the same entry points as anyone's."""
 
+from __future__ import annotations
+
 from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING
 
 from qcompiler._errors import CompileError, UsageError, first_line, nearest
-from qcompiler._target import Target
+
+if TYPE_CHECKING:
+    from qcompiler._target import Target
 
 GROUP = "qcompiler.backends"
 
@@ -22,6 +27,8 @@ def load_target(name: str) -> Target:
 
 
 def _load(entry: EntryPoint) -> Target:
+    from qcompiler._target import Target  # it imports onnx, which --help should not wait for
+
     try:
         target = entry.load()
     except (Exception, SystemExit) as error:

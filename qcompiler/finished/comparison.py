@@ -40,7 +40,8 @@ def _looks_compiled(file: ModelFile | None) -> tuple[bool, ...]:
 
 def compare(source: Path, file: ModelFile, options: Options) -> tuple[Verdict, Context]:
     """The context holds the warnings, and the gates to apply."""
-    target = min(file.targets, key=lambda each: each.quantizes != file.contents.quantized)
+    # Only its first passes run, and whether it quantizes sets the bar for a good score.
+    target = min(file.targets, key=lambda each: (each.quantizes != file.contents.quantized, each.static_shapes))
     options = replace(options, calib=None, eval=options.eval or options.calib)
     with scratch_folder() as scratch:
         graph, context = prepare(source, options, target, scratch)

@@ -1,0 +1,65 @@
+"""What may import what, and the names that users may rely on."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PASSES, BACKENDS, FACADE = "qcompiler.passes", "qcompiler.backends", "qcompiler.backend"
+# Removing a name breaks users, and adding one is a promise: change these on purpose.
+PUBLIC = {
+    "qcompiler": "CompileError Result UsageError __version__ compile",
+    "qcompiler.testing": "Case Conformance Input case weights",
+    FACADE: """
+        Array Artifact Builder Chunk CompileError Context Costs FileContents FileFormat FileNode FileTensor Graph
+        Node OpRule Options Pass Precision Quant Ratio Replacement Runner Scale Scheme Stage Target Tensor
+        Unsupported UsageError Violation Window as_bytes export expressible graph_pass integers onnx_files ops
+        read_onnx resampling rewrite standard_passes
+    """,
+}
+
+
+def imports(folder):
+    """Each file under a folder, with each name of the project that it imports."""
+    found = []
+    for file in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{file} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                found += [(file.relative_to(ROOT).as_posix(), prefix + alias.name) for alias in node.names]
+    assert found
+    return [(file, name) for file, name in found if within(name, "qcompiler")]
+
+
+def within(name, *packages):
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+def test_the_core_reaches_passes_only_in_the_facade_and_backends_never():
+    assert {file for file, name in imports("qcompiler") if within(name, PASSES)} == {"qcompiler/backend.py"}
+    assert [pair for pair in imports("qcompiler") if within(pair[1], BACKENDS, FACADE)] == []
+
+
+def test_the_ir_needs_only_errors_and_limits():
+    allowed = ("qcompiler.ir", "qcompiler._errors", "qcompiler._limits")
+    assert [pair for pair in imports("qcompiler/ir") if not within(pair[1], *allowed)] == []
+
+
+def test_passes_know_no_backend():
+    assert [pair for pair in imports("passes") if within(pair[1], BACKENDS, FACADE, "qcompiler.cli")] == []
+
+
+@pytest.mark.parametrize("backend", sorted(init.parent.name for init in ROOT.glob("backends/*/__init__.py")))
+def test_a_backend_uses_only_the_public_api(backend):
+    allowed = (f"{BACKENDS}.{backend}", *(f"{FACADE}.{name}" for name in PUBLIC[FACADE].split()))
+    assert [pair for pair in imports(f"backends/{backend}") if not within(pair[1], *allowed)] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_surface_is_pinned(name):
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == sorted(PUBLIC[name].split())
+    assert all(hasattr(module, each) for each in module.__all__)
