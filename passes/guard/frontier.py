@@ -72,11 +72,13 @@ class Frontier:
     def plans(self, prices: int = 11) -> list[Plan]:
         """From the cheapest to the most accurate."""
         found = {self.start.raised: self.start}
-        for layer_price in (0.0, 0.002, 0.01, 0.05, 1e6):
+        for layer_price in (0.0, 0.002, 0.01, 0.05, 1e6) if self.start.noise else ():
             for price in np.geomspace(3e-2, 1e3, prices):  # the share of the noise that must go for each share of time
                 raised = self._cut(price * self.start.noise, layer_price)
                 plan = found.get(raised) or found.setdefault(raised, self.evaluate(raised))
-                if plan.noise < self.start.noise / 4:  # one tensor swamped the rest: judge them against what is left
+                if (
+                    0 < plan.noise < self.start.noise / 4
+                ):  # one tensor swamped the rest: judge them against what is left
                     raised = self._cut(price * plan.noise, layer_price)
                     found.setdefault(raised, self.evaluate(raised))
         everything = frozenset(self.rungs)

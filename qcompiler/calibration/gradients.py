@@ -6,6 +6,7 @@ element is then what a unit of squared error there adds to the sum of the parts'
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,35 +28,37 @@ class Tracer:
     def __init__(self, graph: Graph, scored: Mapping[str, Scored]) -> None:
         self.graph, self.rng = graph, np.random.default_rng(0)
         self.tensors = [tensor for tensor in graph.values() if tensor.value is None and tensor.name]
-        self.scored = {t: scored[t.name] for t in graph.outputs if t.is_float and t.name in scored}
+        self.scored = [(t, scored[t.name]) for t in graph.outputs if t.is_float and t.name in scored]
+        # Logits may also feed a sigmoid, to which their common level matters too.
+        self.scored += [(tensor, replace(each, centred=False)) for tensor, each in self.scored if each.centred]
         self.session = export(graph, self.tensors).session(optimize=False)
-        self.amplitudes: dict[Tensor, Array] = {}
+        self.amplitudes: dict[Scored, Array] = {}
 
     def forward(self, samples: Iterable[Feeds]) -> Iterator[Values]:
         return (dict(zip(self.tensors, results)) for results in stream(self.session, self.graph, samples))
 
     def weigh_outputs(self, samples: Iterable[Feeds]) -> None:
         """Measure the power of each part of each output, which `backward` needs."""
-        power = {tensor: np.zeros(len(scored.parts)) for tensor, scored in self.scored.items()}
-        count, runs = {tensor: np.zeros_like(sums) for tensor, sums in power.items()}, 0
+        power = {(tensor, scored): np.zeros(len(scored.parts)) for tensor, scored in self.scored}
+        count, runs = {key: np.zeros_like(sums) for key, sums in power.items()}, 0
         for values in self.forward(samples):
             runs += 1
-            for tensor, scored in self.scored.items():
+            for tensor, scored in self.scored:
                 y = _centred(np.nan_to_num(values[tensor].astype(np.float64), posinf=0, neginf=0), scored)
-                power[tensor] += by_part(scored, y * y)
-                count[tensor] += by_part(scored, np.ones(y.shape, np.float32))
-        for tensor, scored in self.scored.items():
-            self.amplitudes[tensor] = np.zeros(len(scored.parts), np.float32)
-            for group in alike(scored.parts, power[tensor] / np.maximum(count[tensor], 1)):
-                total = power[tensor][group].sum() / runs
-                self.amplitudes[tensor][group] = total**-0.5 if total > 1e-30 else 0
+                power[tensor, scored] += by_part(scored, y * y)
+                count[tensor, scored] += by_part(scored, np.ones(y.shape, np.float32))
+        for (tensor, scored), sums in power.items():
+            self.amplitudes[scored] = np.zeros(len(scored.parts), np.float32)
+            for group in alike(scored.parts, sums / np.maximum(count[tensor, scored], 1)):
+                total = sums[group].sum() / runs
+                self.amplitudes[scored][group] = total**-0.5 if total > 1e-30 else 0
 
     def backward(self, values: Values) -> Iterator[tuple[Tensor, Array]]:
         """Each activation that reaches an output, with its gradient, from the last to the first."""
-        gradients = {
-            tensor: _centred(self._signs(values[tensor]) * self.amplitudes[tensor][scored.labels], scored)
-            for tensor, scored in self.scored.items()
-        }
+        gradients: Values = {}
+        for tensor, scored in self.scored:
+            seed = _centred(self._signs(values[tensor]) * self.amplitudes[scored][scored.labels], scored)
+            gradients[tensor] = gradients.get(tensor, 0) + seed
         for node in reversed(self.graph.nodes):
             given = {tensor: gradients.pop(tensor) for tensor in node.outputs if tensor in gradients}
             if not given:

@@ -136,6 +136,8 @@ class _Writer:
         return self._emit("DequantizeLinear", [codes, *(parameters or self._parameters(codes, quant))], output, **axis)
 
     def _stored(self, hint: str, value: Array, quant: Quant | None) -> str:
+        if quant is not None and value.dtype.kind == "f":  # it has its grid, but is not yet stored on it
+            value = quant.quantize(value)
         if quant is not None and quant.dtype == np.int64:  # ONNX dequantizes nothing wider than int32
             return self._constant(hint, quant.dequantize(value))
         name = self._constant(hint, value)

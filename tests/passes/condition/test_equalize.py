@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from tests.passes.harness import graph_fidelity, run_until
+from tests.support import build, fidelity, model
+
+LOUDNESS = np.geomspace(20, 0.1, 8).reshape(8, 1, 1, 1)
+ACTIVATIONS = {
+    "relu": "a = Relu(t)",
+    "silu": "s = Sigmoid(t)  a = Mul(t, s)",
+    "hardswish": "a = HardSwish(t)",
+    "hardswish and shift": "h = HardSwish(t)  a = Add(h, shift)",
+    "pooled": "r = LeakyRelu(t)  a = MaxPool<kernel_shape=[2,2]>(r)",
+}
+
+
+def uneven(activation):
+    """The first convolution's channels differ 200 times, and the depthwise one evens them out again."""
+    rng = np.random.default_rng(0)
+    return model(
+        f"""g (float[1,64,12,12] x) => (float[1,64,H,W] y) {{
+            t = Conv(x, first)  {ACTIVATIONS[activation]}
+            d = Conv<group=8, pads=[1,1,1,1]>(a, second)  y = Conv<pads=[3,3,3,3]>(d, third)
+        }}""",
+        first=rng.standard_normal((8, 64, 1, 1)) / 8 * LOUDNESS,
+        second=rng.standard_normal((8, 1, 3, 3)) / LOUDNESS,
+        third=(64, 8, 7, 7),
+        shift=0.05,
+    )
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_channels_even_out_and_the_float_function_stays(activation):
+    source = uneven(activation)
+    graph, _ = run_until("equalize-channels", source)
+    loudness = np.linalg.norm(graph.nodes[0].inputs[1].value.reshape(8, -1), axis=1)
+    assert loudness.max() / loudness.min() < 20
+    assert graph_fidelity(source, graph) > 100
+
+
+@pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq"])
+@pytest.mark.parametrize("activation", ["relu", "silu", "hardswish"])
+def test_it_pays_on_the_real_kernels(activation, target):
+    source = uneven(activation)
+    plain, equalized = (build(source, target, passes=passes).data for passes in (["check"], ["equalize-channels"]))
+    assert fidelity(source, equalized) > fidelity(source, plain) + 10
+
+
+def test_a_tensor_that_is_an_output_keeps_its_scale():
+    source = uneven("relu")
+    source.graph.output.add(name="a")
+    graph, _ = run_until("equalize-channels", source)
+    assert graph_fidelity(source, graph) > 100

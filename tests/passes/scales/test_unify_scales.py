@@ -1,0 +1,51 @@
+import numpy as np
+
+from tests.passes.harness import check, run_until
+from tests.support import model, samples
+
+
+def test_a_group_shares_one_grid_and_a_free_op_starts_another():
+    before = model(
+        """g (float[4,8] a, float[4,8] b) => (float[8,8] y) {
+            big = Mul(b, ten)  joined = Concat<axis=0>(a, big)  turned = Transpose(joined)  y = Add(turned, turned)
+        }""",
+        ten=10.0,
+    )
+    after = """
+        t0: int8 A = Convert(b)
+        t1: int8 B = Mul(t0, c)
+        t2: int8 B = Convert(a)
+        t3: int8 B = Concat(t2, t1)
+        t4: int8 B = Transpose(t3)
+        t5: int8 C = Add(t4, t4)
+        y = Convert(t5)
+    """
+    check("unify-scales", before, after, least_db=33)
+
+
+def test_a_constant_widens_its_group():
+    before = model("g (float[8] x) => (float[9] y) { t = Add(x, x)  y = Concat<axis=0>(t, token) }", token=[50.0])
+    graph, _ = run_until("unify-scales", before)
+    assert graph.nodes[1].output.quant.bounds[1] > 49.8
+
+
+def test_a_tensor_seen_only_empty_takes_its_groups_grid():
+    before = model(
+        "g (float[P] past, float[8] x) => (float[Q] y) { t = Add(x, x)  all = Concat<axis=0>(past, t)  y = Add(all, all) }"
+    )
+    graph, _ = run_until("unify-scales", before, calibration=samples(before, P=0))
+    [concat] = [node for node in graph.nodes if node.op == "Concat"]
+    assert concat.inputs[0].observed is None and concat.inputs[0].quant.same(concat.inputs[1].quant)
+
+
+def test_integer_concats_get_no_grid():
+    before = model(
+        "g (int64[2] a, bool[2] b) => (int64[4] y, bool[4] z) { y = Concat<axis=0>(a, a)  z = Concat<axis=0>(b, b) }"
+    )
+    check("unify-scales", before, "y = Concat(a, a) \n z = Concat(b, b)")
+
+
+def test_a_tensor_before_a_relu_spends_no_codes_below_zero():
+    before = model("g (float[1,8] x) => (float[1,8] y) { t = MatMul(x, w)  y = Relu(t) }", w=(8, 8))
+    graph, _ = run_until("unify-scales", before)
+    assert graph.nodes[1].output.quant.zero_point == np.iinfo(np.int8).min
