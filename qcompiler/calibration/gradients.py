@@ -48,9 +48,10 @@ class Tracer:
                 power[tensor, scored] += by_part(scored, y * y)
                 count[tensor, scored] += by_part(scored, np.ones(y.shape, np.float32))
         for (tensor, scored), sums in power.items():
+            views = sum(other is tensor for other, _ in self.scored)
             self.amplitudes[scored] = np.zeros(len(scored.parts), np.float32)
             for group in alike(scored.parts, sums / np.maximum(count[tensor, scored], 1)):
-                total = sums[group].sum() / runs
+                total = sums[group].sum() / runs * views
                 self.amplitudes[scored][group] = total**-0.5 if total > 1e-30 else 0
 
     def backward(self, values: Values) -> Iterator[tuple[Tensor, Array]]:

@@ -31,7 +31,7 @@ def test_a_constant_widens_its_group():
 
 def test_a_tensor_seen_only_empty_takes_its_groups_grid():
     before = model(
-        "g (float[P] past, float[8] x) => (float[Q] y) { t = Add(x, x)  all = Concat<axis=0>(past, t)  y = Add(all, all) }"
+        "g (float[P] past, float[8] x) => (float[Q] y) { t = Add(x, x)  u = Concat<axis=0>(past, t)  y = Add(u, u) }"
     )
     graph, _ = run_until("unify-scales", before, calibration=samples(before, P=0))
     [concat] = [node for node in graph.nodes if node.op == "Concat"]
