@@ -15,9 +15,11 @@ from qcompiler.passes.canonicalize.fuse_affine import fuse_affine
 from qcompiler.passes.canonicalize.fuse_pads import fuse_pads
 from qcompiler.passes.canonicalize.import_qdq import import_qdq
 from qcompiler.passes.canonicalize.normalize import normalize
+from qcompiler.passes.canonicalize.prune_rows import prune_rows
 from qcompiler.passes.canonicalize.recognize_activations import recognize_activations
 from qcompiler.passes.canonicalize.recognize_norms import recognize_norms
 from qcompiler.passes.canonicalize.simplify import simplify
+from qcompiler.passes.canonicalize.simplify_attention import simplify_attention
 from qcompiler.passes.canonicalize.study_outputs import study_outputs
 from qcompiler.passes.check.legality import check_legality
 from qcompiler.passes.condition.choose_ranges import choose_ranges, mse_ranges
@@ -65,6 +67,8 @@ _FLOAT_GRAPH = (
     cancel_transposes,
     fuse_pads,
     fuse_affine,
+    simplify_attention,
+    prune_rows,
     legalize,
 )
 _QUANTIZATION = (
