@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from qcompiler.backend import XNNPACK_PASSES, OpRule, Options, Precision, Scheme, Target, UsageError, standard_passes
+from qcompiler.backends.tflite.adjoint import adjoint_products
 from qcompiler.backends.tflite.emit import emit, emit_half, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.narrowing import narrowed
 from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
 from qcompiler.backends.tflite.versions import OLDEST
 
+_OWN_PASSES = (*XNNPACK_PASSES, adjoint_products)
 _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
 
 
@@ -39,7 +41,7 @@ INT8 = Target(
     summary="TFLite with int8 weights and activations, for XNNPACK",
     suffix=".int8.tflite",
     rules=RULES,
-    passes=standard_passes(XNNPACK_PASSES),
+    passes=standard_passes(_OWN_PASSES),
     emit=emit,
     runner=LITERT,
     file_format=TFLITE,
@@ -73,7 +75,7 @@ FP32 = replace(
     name="tflite-fp32",
     summary="TFLite in float32",
     suffix=".fp32.tflite",
-    passes=standard_passes(XNNPACK_PASSES, quantize=False),
+    passes=standard_passes(_OWN_PASSES, quantize=False),
     scheme=Scheme(Precision.FLOAT),
 )
 FP16 = replace(

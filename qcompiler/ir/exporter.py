@@ -183,6 +183,10 @@ class _Writer:
             self._emit("Reciprocal", [self._emit("Sqrt", [self._read(node.inputs[0])])], result, node.name)
         elif node.op == "Convert":
             self._emit("Identity", [self._read(node.inputs[0])], result, node.name)
+        elif node.attrs.get("_adjoint"):
+            *batch, rows, columns = range(node.inputs[1].rank)
+            right = self._emit("Transpose", [self._read(node.inputs[1])], perm=[*batch, columns, rows])
+            self._emit("MatMul", [self._read(node.inputs[0]), right], result, node.name)
         elif node.attrs.get("_channels_last"):
             rank = node.output.rank
             first = self._emit("Transpose", [self._read(node.inputs[0])], perm=[0, rank - 1, *range(1, rank - 1)])

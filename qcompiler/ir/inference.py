@@ -24,7 +24,7 @@ def infer(node: Node) -> None:
             x = node.inputs[0]
             node.output.dtype = x.dtype
             node.output.shape = (*x.dims[:-1], node.inputs[1].dims[0]) if node.op == "Linear" else x.shape
-        elif (schema := schemas.schema(node.op)) and not node.attrs.get("_channels_last"):
+        elif schema := _schema(node):
             _infer_standard(node, schema)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, IndexError) as error:
         node.fault = first_line(error)
@@ -34,6 +34,11 @@ def refresh(node: Node) -> None:
     """Infer again if anything is left to learn."""
     if node.bodies or any(not t.is_static or (t.dtype.kind in "ib" and t.rank < 2) for t in node.outputs):
         infer(node)
+
+
+def _schema(node: Node) -> onnx.defs.OpSchema | None:
+    """None once layout has given the node's operands an order of axes that ONNX does not know."""
+    return None if node.attrs.keys() & {"_channels_last", "_adjoint"} else schemas.schema(node.op)
 
 
 def _infer_standard(node: Node, schema: onnx.defs.OpSchema) -> None:
@@ -81,7 +86,7 @@ def _infer_body(node: Node, body: Graph) -> None:
         formal.dtype, formal.shape, formal.known = actual.dtype, actual.shape, actual.known
     for inner in body.nodes:
         for tensor in inner.outputs:
-            if schemas.schema(inner.op) and not inner.attrs.get("_channels_last"):
+            if _schema(inner):
                 tensor.shape = None
         infer(inner)
 

@@ -125,7 +125,7 @@ def _matmul_objection(node: Node) -> str | None:
     objects=_matmul_objection,
 )
 def matmul(out: Emitter, node: Node) -> None:
-    out.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMul")
+    out.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMul", AdjY=node.attrs.get("_adjoint"))
 
 
 def _dynamic(per_tensor: int, per_channel: int) -> Callable[[Operator], int | None]:

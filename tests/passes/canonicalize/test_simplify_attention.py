@@ -31,12 +31,15 @@ def test_a_guard_stays_only_if_a_row_can_be_all_minus_infinity(mask, stays):
 
 
 def scaled(body):
-    return model(f"g (float[4,4] x) => (float[4,4] y) {{ q = MatMul(x, w) {body} y = Div(s, c) }}", w=(4, 4), c=3.0)
+    return model(
+        f"g (float[4,4] x) => (float[4,4] y) {{ q = MatMul(x, w) {body} d = Div(s, c) y = Relu(d) }}", w=(4, 4), c=3.0
+    )
 
 
 def test_the_scale_moves_into_the_weights():
-    check("simplify-attention", scaled("s = MatMul(q, x)"), "t0 = Linear(x, c, c)\ny = MatMul(t0, x)")
+    check("simplify-attention", scaled("s = MatMul(q, x)"), "t0 = Linear(x, c, c)\nt1 = MatMul(t0, x)\ny = Relu(t1)")
 
 
 def test_not_into_weights_that_count_twice():
-    check("simplify-attention", scaled("s = MatMul(q, q)"), "t0 = Linear(x, c)\nt1 = MatMul(t0, t0)\ny = Div(t1, c)")
+    after = "t0 = Linear(x, c)\nt1 = MatMul(t0, t0)\nt2 = Div(t1, c)\ny = Relu(t2)"
+    check("simplify-attention", scaled("s = MatMul(q, q)"), after)
