@@ -13,10 +13,15 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[dev,micro]'
 	touch $@
 
+# Only a CPU build has this version, so pip cannot fetch gigabytes of CUDA. Without one, PyTorch's tests are skipped.
+$(VENV)/.installed-torch: $(VENV)/.installed-dev
+	-$(BIN)/pip install --quiet 'torch==2.13.0+cpu' && $(BIN)/pip install --quiet --editable '.[torch]'
+	touch $@
+
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits/demo.py
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-torch
 	$(BIN)/pytest --quiet --numprocesses auto
 
 lint: $(VENV)/.installed-dev

@@ -12,6 +12,7 @@ from qcompiler._errors import UsageError, first_line, nearest
 from qcompiler._options import Options
 from qcompiler.frontends.onnx_file import Source, from_proto, read_onnx
 from qcompiler.frontends.opsets import upgrade
+from qcompiler.frontends.pytorch import from_pytorch, is_pytorch, read_pt2
 from qcompiler.ir import Graph, Tensor
 from qcompiler.ir.importer import import_graph
 from qcompiler.ir.rewriting import remove_unread
@@ -21,7 +22,9 @@ def read_source(model: Any, options: Options) -> Source:
     if isinstance(model, onnx.ModelProto):
         source = from_proto(model)
     elif isinstance(model, str | os.PathLike):
-        source = read_onnx(Path(model))
+        source = read_pt2(Path(model)) if Path(model).suffix == ".pt2" else read_onnx(Path(model))
+    elif is_pytorch(model):
+        source = from_pytorch(model, options.example_inputs)
     else:
         raise UsageError(f"a model is a path, an onnx.ModelProto or a torch.nn.Module, not {type(model).__name__}")
     return _cut(source, options.outputs) if options.outputs else source
