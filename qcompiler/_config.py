@@ -1,5 +1,6 @@
 """Config files: the options in TOML."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,24 +10,38 @@ from qcompiler._errors import UsageError
 from qcompiler._options import SPECS, option_name, parse_value
 
 FORMAT_VERSION = 1
+_SLIPS = {
+    "^```": "Remove the Markdown fence.",
+    "[\xa0\u200b\ufeff]": "It has a no-break or invisible space: type the line again.",
+    "[\u2018\u2019\u201c\u201d]": "Text needs straight quotes.",
+    r"\\": "Write / between folders, or put text with a backslash in 'single' quotes.",
+}
+_USUAL_ADVICE = 'Write each key once, as key = "text", key = 1.5, key = true or key = ["a", "b"].'
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The table in a config or job file, without its `version`."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text: save it with that encoding") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}\nText needs straight quotes, and 'single' ones if it has a backslash."
-        ) from None
+        raise UsageError(f"{path} is not valid TOML: {error}{_the_line(text, str(error))}") from None
     version = table.pop("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise UsageError(f"{path} has version = {version!r}; this qcompiler reads version = {FORMAT_VERSION}")
     return table
+
+
+def _the_line(text: str, message: str) -> str:
+    """The line that a TOML error is on, and what is most likely wrong with it."""
+    number = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    advice = next((advice for sign, advice in _SLIPS.items() if re.search(sign, line)), _USUAL_ADVICE)
+    return f"\n    {line[:200]}\n{advice}"
 
 
 def resolve(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:

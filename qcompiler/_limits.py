@@ -8,4 +8,3 @@ MAX_RUN_SECONDS = 600  # for one sample
 MAX_TENSOR_BYTES = 16 << 30
 MAX_FOLDED_BYTES = 32 << 20  # a constant that grows past this is computed at run time instead
 MAX_UNROLLED_NODES = 20_000
-MAX_LOOP_STEPS = 10_000_000  # of a loop that nothing can stop sooner

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,7 @@ def _matches(pattern: Path, folder: Path) -> list[Path]:
     return files
 
 
+@cache
 def _suffix(target: str) -> str:
     try:
         return load_target(target).suffix

@@ -83,7 +83,7 @@ CASES = {
     "fill": (lambda: huge("ConstantOfShape(n)", n=[1 << 20, 1 << 20]), 1, "the limit is 16 GiB"),
     "tile": (lambda: huge("Tile(one, n)", one=[1.0], n=[1 << 40]), 1, "the limit is 16 GiB"),
     "range": (lambda: huge("Range(one, n, one)", one=1.0, n=1e12), 1, "the limit is 16 GiB"),
-    "endless loop": (lambda: looping(2**63 - 1), 1, "Loop 'y' runs past the limit"),
+    "endless loop": (lambda: looping(2**63 - 1), 1, "the limit of 100,000"),
 }
 
 

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from qcompiler._errors import CompileError, Unsupported
-from qcompiler._limits import MAX_LOOP_STEPS, MAX_NODES, MAX_UNROLLED_NODES
+from qcompiler._limits import MAX_LOOP_ITERATIONS, MAX_NODES, MAX_UNROLLED_NODES
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor
 from qcompiler.ir.builder import Size
 from qcompiler.ir.rewriting import redirect, remove_unread
@@ -98,8 +98,8 @@ def unroll(b: Builder, node: Node) -> Replacement:
     steps = np.inf if limit is None else limit.scalar
     room = min(MAX_UNROLLED_NODES, MAX_NODES // 2 - len(b.graph.node_names.taken))  # loops may nest
     most = room // (len(body.all_nodes()) + 1)
-    if steps is not None and steps > MAX_LOOP_STEPS and _runs_to_the_end(node):
-        raise CompileError(f"the loop {node.label} does not end within the limit of {MAX_LOOP_STEPS:,} steps")
+    if steps is not None and steps > MAX_LOOP_ITERATIONS and _runs_to_the_end(node):
+        raise CompileError(f"the loop {node.label} does not end within the limit of {MAX_LOOP_ITERATIONS:,} steps")
     if steps is None or (steps > most and _runs_to_the_end(node)):
         return None
     proceed, state = node.input(1) or b.const(True), list(node.inputs[2 : len(body.inputs)])
