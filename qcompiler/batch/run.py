@@ -55,7 +55,7 @@ def _run(job: Job, cache: Cache, stop: Flag) -> Outcome:
             files = _install(job, replace(entry, files={}), lambda name, digest: staged / name)
             return Outcome(Status.FAILED, answer["error"].replace(f"{staged}{os.sep}", ""), answer["log"], files)
         if job_key(job) != key:
-            raise CompileError("an input changed while it was being compiled; build again")
+            raise CompileError("an input, or the compiler itself, changed during the job; build again")
         cache.add(key, entry, staged)
         files = _install(job, entry, lambda name, digest: staged / name)
     times = answer["times"] if options.time_passes else ()

@@ -4,7 +4,9 @@ import os
 import pty
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from xml.etree import ElementTree
 
 import psutil
@@ -69,7 +71,7 @@ def test_a_bad_model_costs_only_its_jobs_and_a_second_build_touches_nothing(tmp_
     assert contents(out) == first and stamps(cache / "v1/statistics") == statistics
 
 
-def test_two_builds_at_once_give_the_same_bytes_whatever_the_folder_the_seed_and_j(tmp_path):
+def test_the_bytes_are_the_same_whatever_the_folder_the_hash_seed_and_j(tmp_path):
     def start(name, seed, *flags):
         command = [*COMMAND, "build", project(tmp_path / name, TWO_TARGETS), "-j", seed, *flags]
         return subprocess.Popen(command, env=os.environ | {"PYTHONHASHSEED": seed})
@@ -78,6 +80,15 @@ def test_two_builds_at_once_give_the_same_bytes_whatever_the_folder_the_seed_and
     assert [process.wait() for process in builds] == [0, 0]
     assert contents(tmp_path / "one/out") == contents(tmp_path / "two é/out")
     assert not (tmp_path / "two é/.qcompile-cache").exists()
+
+
+def test_two_builds_share_a_cache_at_once(tmp_path):
+    jobs, cache = CUSTOM.replace(', "custom"', ""), tmp_path / "cache"
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda name: build(project(tmp_path / name, jobs), "--cache-dir", cache), "ab"))
+    assert [status for status, _ in results] == [0, 0]
+    assert contents(tmp_path / "a/out") == contents(tmp_path / "b/out")
+    assert sorted(Path(name).parent.name for name in contents(cache)) == ["files", "jobs"]
 
 
 def test_a_missed_gate_keeps_the_earlier_output_and_gives_the_report(tmp_path):

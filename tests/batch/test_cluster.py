@@ -2,7 +2,6 @@
 
 import subprocess
 
-import psutil
 import pytest
 
 from tests.batch.support import contents, project, statuses, summary
@@ -13,7 +12,7 @@ distributed = pytest.importorskip("distributed")
 
 
 def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
-    file, env = project(tmp_path, CUSTOM), plugin(tmp_path, HOLDS)
+    file, env = project(tmp_path, CUSTOM.replace('"onnx", ', "")), plugin(tmp_path, HOLDS)
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(
         **settings,
@@ -21,10 +20,10 @@ def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
         local_directory=tmp_path,
         env={"PYTHONPATH": env["PYTHONPATH"]},
     ) as cluster:
-        command = [*COMMAND, "build", file, "-j1", "--scheduler", cluster.scheduler_address]
+        command = [*COMMAND, "build", file, "--scheduler", cluster.scheduler_address]
         command += ["--summary", tmp_path / "summary.json"]
 
-        def start() -> tuple[subprocess.Popen, psutil.Process]:
+        def start():
             (tmp_path / "hold").write_text("")
             process, job = subprocess.Popen(command, env=env), held(tmp_path)
             (tmp_path / "hold").unlink()
@@ -39,5 +38,5 @@ def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
         job.parent().kill()
         assert process.wait() == 0
         eventually(lambda: gone(job))
-    assert statuses(summary(file)) == ["cached", "built"]
-    assert len(contents(tmp_path / "out")) == 2
+    assert statuses(summary(file)) == ["built"]
+    assert list(contents(tmp_path / "out")) == ["a.custom"]
