@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint typecheck
+.PHONY: fuzz operators demo test lint typecheck
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -23,6 +23,13 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-torch
 	$(BIN)/pytest --quiet --numprocesses auto
+
+FUZZ ?= --graphs 5000
+fuzz: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.fuzz $(FUZZ)
+
+operators: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.docs.operator_table
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -102,6 +102,7 @@ def _where(b: Builder, node: Node) -> Tensor:
 def _product_to_float(b: Builder, node: Node) -> Tensor:
     if node.op.endswith("DynamicQuantizeMatMul"):
         x, weights, bias = node.inputs[0], _real(b, node, 1, -1), node.input(4)
+        b.graph.prequantized = True
     else:
         x = dequantized(b, node.inputs[0], node.inputs[2], node.input(4), None)
         weights, bias = dequantized(b, node.inputs[1], node.inputs[3], node.input(5), -1), node.input(6)
@@ -119,6 +120,7 @@ def _rescaled_product(b: Builder, node: Node) -> Tensor | None:
         others = [scale for scale in both.inputs if scale is not source.outputs[1]]
         if len(others) == 1 and others[0].value is not None and others[0].rank <= (product.op == "MatMulInteger"):
             weights = dequantized(b, product.inputs[1], others[0], product.input(3), -(product.op == "MatMulInteger"))
+            b.graph.prequantized = True  # it chose to scale activations at run time
             return b.op(product.op.removesuffix("Integer"), [source.inputs[0], weights], product.attrs)[0]
     return None
 

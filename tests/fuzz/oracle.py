@@ -1,0 +1,159 @@
+"""What must hold for every trial. The only other outcome allowed is a refusal that names a node or a tensor."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from ai_edge_litert.interpreter import Interpreter
+
+import qcompiler
+from qcompiler._errors import InternalError
+from qcompiler.ir import Precision
+from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.sessions import open_session
+from tests.fuzz.conditioning import disagreement, distance, peak
+from tests.support import KERNELS, run_onnx
+
+_FLOAT_NOISE, _HALF_NOISE, _INTEGER_NOISE = 1e-5, 1e-3, 1e-2
+# How far one kernel may be from its simulation: steps of its output, and shares of that output's largest value.
+_STEPS = 3
+_SHARE = {Precision.FLOAT: 1e-3, Precision.INT8: 0.0, Precision.INT16: 0.01, Precision.DYNAMIC: 0.1}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str  # passed, refused or failed
+    kind: str = ""  # alike for alike faults
+    detail: str = ""
+
+
+class Fault(Exception):
+    """Its first argument is the kind of fault."""
+
+
+def judge(trial):
+    try:
+        result = qcompiler.compile(trial.model, calibration=trial.samples, no_verify=True, **trial.options)
+        for sample in trial.samples:
+            _check(trial, result, sample)
+    except Fault as fault:
+        return Outcome("failed", *fault.args)
+    except Exception as error:
+        refusal = isinstance(error, qcompiler.CompileError) and not isinstance(error, InternalError)
+        named = refusal and re.search(r"\b([xt]\d+|[A-Za-z]+_\d+|op:\w+)\b", str(error))
+        kind = re.sub(r"'[^']*'|[\d.]+", "", " ".join(str(error).split()))[:120]
+        return Outcome("refused" if named else "failed", f"{type(error).__name__}: {kind}", str(error))
+    return Outcome("passed")
+
+
+def _check(trial, result, sample):
+    compilation, target = result._compilation, trial.options["target"]
+    graph = compilation.context.judge.without_probes(compilation.graph)
+    names, feeds = [tensor.name for tensor in graph.outputs], stored(graph, sample)
+    expected = dict(zip(names, open_session(trial.model, threads=1, optimize=False).run(None, sample)))
+    rounded = any(
+        tensor.quant or tensor.dtype == np.int8 and tensor.value is not None
+        for g in graph.graphs()
+        for tensor in g.values()
+    )
+    noise = _INTEGER_NOISE if rounded else _HALF_NOISE if target.endswith("fp16") else _FLOAT_NOISE
+
+    def compare(what, actual, noise):
+        if problem := disagreement(trial.model, sample, expected, actual, noise):
+            raise Fault(f"{what} differs from the source", problem)
+
+    if rounded:
+        planned = compilation.inspector.planned
+        compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE)
+    for kernels in KERNELS if target.startswith("tflite") else ("fused", "unfused"):
+        if kernels in KERNELS:
+            if rounded:
+                _check_kernels(graph, _run_tflite(result.data, feeds, kernels, every_tensor=True), kernels)
+            actual = _run_tflite(result.data, feeds, kernels)
+        else:
+            onnx.checker.check_model(result.data)
+            actual = run_onnx(result.data, [feeds], fuse=kernels == "fused")[0]
+        if any(actual[t.name].dtype != (t.stored_dtype if t.quant else expected[t.name].dtype) for t in graph.outputs):
+            raise Fault("an output has another type", str({name: value.dtype for name, value in actual.items()}))
+        real = {t.name: t.quant.dequantize(actual[t.name]) if t.quant else actual[t.name] for t in graph.outputs}
+        compare(f"the {'integer' if rounded else 'float'} file", real, noise)
+
+
+def _simulate(graph, outputs, feeds):
+    results = export(graph, outputs).session(threads=1, optimize=False).run(None, feeds)
+    return {tensor.name: result for tensor, result in zip(outputs, results)}
+
+
+def _run_tflite(data, feeds, kernels, every_tensor=False):
+    interpreter = Interpreter(
+        model_content=data,
+        experimental_op_resolver_type=KERNELS[kernels],
+        experimental_preserve_all_tensors=every_tensor,
+        num_threads=1,
+    )
+    inputs = {detail["name"]: detail["index"] for detail in interpreter.get_input_details()}
+    for name, index in inputs.items():
+        interpreter.resize_tensor_input(index, feeds[name].shape, strict=True)
+    interpreter.allocate_tensors()
+    for name, index in inputs.items():
+        interpreter.set_tensor(index, feeds[name])
+    interpreter.invoke()
+    return _Tensors(interpreter)
+
+
+class _Tensors(dict):
+    """An interpreter's tensors by name, read when asked for."""
+
+    def __init__(self, interpreter):
+        self.interpreter, self.details = interpreter, {d["name"]: d for d in interpreter.get_tensor_details()}
+
+    def __missing__(self, name):
+        detail = self.details[name]
+        if not detail["shape"].all():
+            return np.zeros(detail["shape"], detail["dtype"])
+        return self.interpreter.get_tensor(detail["index"])
+
+
+def _check_kernels(graph, tensors, kernels):
+    """Simulate each integer node on the very inputs that its kernel had, so that no rounding adds up."""
+    apart = graph.copy()
+    nodes = [
+        n
+        for n in apart.nodes
+        if n.precision is not Precision.FLOAT and not n.bodies and n.output.name in tensors.details
+    ]
+    if not nodes:
+        return
+    apart.nodes, apart.inputs, apart.outputs, feeds = nodes, [], [], {}
+    for node in nodes:
+        for position, tensor in enumerate(node.inputs):
+            if tensor.name and tensor.value is None:
+                node.inputs[position] = fed = tensor.like(f"fed{len(feeds)}")
+                feeds[fed.name] = tensors[tensor.name]
+                apart.inputs.append(fed)
+    simulated = _simulate(apart, [node.output for node in nodes], feeds)
+    for node in nodes:
+        expected, actual, grid = simulated[node.output.name], tensors[node.output.name], node.output.quant
+        if node.op in ("Div", "Log", "Rsqrt", "Reciprocal", "Pow", "Sqrt") and _at_a_pole(node, feeds):
+            continue
+        allowed = _STEPS * (grid.step if grid else 0) + max(_SHARE[node.precision], 1e-5) * _reach(
+            node, expected, feeds
+        )
+        if (error := distance(expected, grid.dequantize(actual) if grid else actual)) > allowed:
+            kind = f"the {kernels} {node.precision} kernel of {node.op} differs from its simulation"
+            raise Fault(kind, f"{node.label} is off by {error:.3g}; {allowed:.3g} is allowed")
+
+
+def _at_a_pole(node, feeds):
+    """At zero these have no value, so kernels need only run."""
+    tensor = node.inputs[node.op == "Div"]
+    real = tensor.quant.dequantize(feeds.get(tensor.name, tensor.value))
+    return (real == 0).any() or (node.op not in ("Div", "Reciprocal") and (real < 0).any())
+
+
+def _reach(node, expected, feeds):
+    """The size that the node's errors are in proportion to."""
+    if node.precision is Precision.DYNAMIC and (weights := node.inputs[1]).quant:
+        return max(peak(expected), peak(feeds.get(node.inputs[0].name, expected)) * weights.quant.step * 127)
+    return max(peak(expected), node.output.quant.bounds[1] if node.output.quant else 0)
