@@ -38,9 +38,9 @@ are listed as `Linear`. Sequences and optionals compile when their contents are 
 
 def _cell(op, target):
     rule = target.rules.get(op)
-    if rule and op not in ("Constant", *_FOLDED, *sequences._READERS) and not op.startswith("QLinear"):
-        if not target.name.startswith("onnx") or op in ops.OWN or _runtime_has(op):
-            return " ".join(text for kind, text in _LETTERS.items() if kind in rule.precisions) + " *" * bool(rule.risk)
+    listed = rule and op not in {*_FOLDED, *sequences._READERS, "SplitToSequence"} and not op.startswith("QLinear")
+    if listed and (not target.name.startswith("onnx") or op in ops.OWN or _runtime_has(op)):
+        return " ".join(text for kind, text in _LETTERS.items() if kind in rule.precisions) + " *" * bool(rule.risk)
     schema = schemas.schema(op)
     has_body = schema and (schema.has_function or schema.has_context_dependent_function)
     return "rewritten" if has_body or op in {*DECOMPOSITIONS, *target.decompositions, *_READ_EARLY} else "-"

@@ -52,11 +52,7 @@ def _check(trial, result, sample):
     graph = compilation.context.judge.without_probes(compilation.graph)
     names, feeds = [tensor.name for tensor in graph.outputs], stored(graph, sample)
     expected = dict(zip(names, open_session(trial.model, threads=1, optimize=False).run(None, sample)))
-    rounded = any(
-        tensor.quant or tensor.dtype == np.int8 and tensor.value is not None
-        for g in graph.graphs()
-        for tensor in g.values()
-    )
+    rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in graph.all_nodes())
     noise = _INTEGER_NOISE if rounded else _HALF_NOISE if target.endswith("fp16") else _FLOAT_NOISE
 
     def compare(what, actual, noise):

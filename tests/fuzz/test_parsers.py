@@ -21,8 +21,8 @@ def text_of(*pieces):
     return st.lists(st.sampled_from(pieces) | st.text(max_size=2), max_size=8).map("".join)
 
 
-SELECTORS = text_of(*"re: op: module: from: after: until: between: .. a y x Relu * ? [ ] ( ) { } + \\ - !".split())
-WORDS = text_of(*"x = , [ ] ( ) 1 0 -1 2.5 1e999 nan true ² ٣ . 99999999999999999999".split(), " ", "\0")
+SELECTORS = text_of("re:", "op:", "module:", "from:", "after:", "until:", "between:", "..", "Relu", *"ayx*?[](){}+\\-!")
+WORDS = text_of("-1", "2.5", "1e999", "nan", "true", "9" * 20, *"x=,[]()10²٣. \0")
 VALUES = st.recursive(
     WORDS | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
