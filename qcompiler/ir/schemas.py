@@ -51,6 +51,7 @@ def runtime_kernels() -> dict[str, list[tuple[range, dict[str, list[str]]]]]:
     for kernel in runtime.get_all_opkernel_def():
         if kernel.provider == "CPUExecutionProvider" and not kernel.domain:
             first, last = kernel.version_range
+            last = first if last == 2**31 - 1 else last  # an open range does not cover an op's later versions
             kernels.setdefault(kernel.op_name, []).append((range(first, last + 1), kernel.type_constraints))
     return kernels
 
