@@ -50,7 +50,7 @@ def compensate(
 ) -> None:
     if not layers or context.data.synthetic:
         return
-    moments = gather_moments(graph, context, layers, context.data.fit, weighted)
+    moments = gather_moments(graph, context, layers, weighted)
     limit = context.target.scheme.fast_weight_limit
     narrow = [node for node in moments if limit and node.precision is Precision.INT8 and not ops.is_depthwise(node)]
     for node in narrow:
@@ -63,7 +63,7 @@ def compensate(
 
 
 def _rounding(node: Node, moments: Moments, context: Context, sweeps: int) -> Rounding | None:
-    grid, rows, covariance = natural_grid(node, context), as_rows(node), moments.covariance
+    grid, rows, covariance = natural_grid(node, context), as_rows(node), moments.covariance()
     if not (np.isfinite(covariance).all() and np.isfinite(grid.scale).all()):
         return None
     groups, outputs = rows.shape[:2]

@@ -1,14 +1,14 @@
 """The covariance of what each layer multiplies its weights by."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from qcompiler._pass_manager import Context
-from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.gradients import Tracer
 from qcompiler.calibration.patches import patches
+from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.statistics import stream
 from qcompiler.ir import Array, Builder, Graph, Node, ops
 from qcompiler.ir.exporter import export
@@ -16,6 +16,11 @@ from qcompiler.passes.canonicalize.affine import as_rows
 
 _WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
 _PATCHES = 8192
+_MOST_SAMPLES = 64
+_BATCH = 512  # patches that wait for one large product, which is far faster than many small ones
+
+# A layer, its input, its output's shape, and how much each output position counts if they differ
+Sighting = tuple[Node, Array, tuple[int, ...], Array | None]
 
 
 class Moments:
@@ -23,78 +28,75 @@ class Moments:
 
     def __init__(self, node: Node) -> None:
         groups, _, inputs, taps = as_rows(node).shape
-        self.pieces = next(
-            n for n in range(1, inputs + 1) if inputs % n == 0 and (inputs // n * taps <= _WIDEST or n == inputs)
-        )
+        self.pieces = next((n for n in range(1, inputs) if inputs % n == 0 and inputs // n * taps <= _WIDEST), inputs)
         self.shape = groups * self.pieces, inputs // self.pieces * taps
-        self.origin = np.repeat(node.channels.mean if node.channels else np.zeros(groups * inputs), taps).astype(
-            np.float32
-        )
+        assert node.channels is not None
+        # Sums are taken about the mean, where float32 keeps its digits.
+        self._origin = np.repeat(node.channels.mean, taps).astype(np.float32).reshape(*self.shape, 1)
         self.count, self.weight = 0, 0.0
-        self.total = np.zeros(self.shape, np.float32)
-        self.products = np.zeros((*self.shape, self.shape[1]), np.float32)
+        self._total = np.zeros(self.shape, np.float32)
+        self._products = np.zeros((*self.shape, self.shape[1]), np.float32)
+        self._waiting: list[Array] = []
 
-    def add(self, columns: Array, weights: Array | None = None) -> None:
-        # Near the mean, float32 sums keep their digits.
-        centred = (columns - self.origin[:, None]).reshape(*self.shape, -1)
-        weights = np.ones(columns.shape[1], np.float32) if weights is None else weights
-        self.total += centred @ weights
+    def add(self, columns: Array, weights: Array) -> None:
+        centred = columns.reshape(*self.shape, -1) - self._origin
+        self._total += centred @ weights
         centred *= np.sqrt(weights)
-        self.products += centred @ centred.swapaxes(1, 2)
-        self.count, self.weight = self.count + columns.shape[1], self.weight + float(weights.sum())
+        self._waiting.append(centred)
+        self.count, self.weight = self.count + len(weights), self.weight + float(weights.sum())
+        if sum(block.shape[-1] for block in self._waiting) >= min(_BATCH, self.shape[1]):
+            self._multiply()
 
     @property
     def mean(self) -> Array:
-        return np.asarray(self.total / self.weight + self.origin.reshape(self.shape))
+        return np.asarray(self._total / self.weight + self._origin[..., 0])
 
-    @property
     def covariance(self) -> Array:
-        offset = self.total / self.weight
-        return np.asarray(self.products / self.weight - offset[:, :, None] * offset[:, None, :])
+        self._multiply()
+        offset = self._total / self.weight
+        return np.asarray(self._products / self.weight - offset[:, :, None] * offset[:, None, :])
+
+    def _multiply(self) -> None:
+        if self._waiting:
+            joined, self._waiting = np.concatenate(self._waiting, -1), []
+            self._products += joined @ joined.swapaxes(1, 2)
 
 
-def gather_moments(
-    graph: Graph, context: Context, layers: Sequence[Node], samples: Samples, weighted: bool
-) -> dict[Node, Moments]:
+def gather_moments(graph: Graph, context: Context, layers: Sequence[Node], weighted: bool) -> dict[Node, Moments]:
     """With `weighted`, a patch counts by how much the outputs depend on its position, so padding tokens do not."""
-    readers: dict[object, list[Node]] = {}
-    for node in layers:
-        readers.setdefault(node.inputs[0] if node.op == "Linear" and not weighted else node, []).append(node)
-    moments = {nodes[0]: Moments(nodes[0]) for nodes in readers.values()}
-    rng, quota = np.random.default_rng(0), math.ceil(_PATCHES / len(samples))
+    moments, rng = {node: Moments(node) for node in layers}, np.random.default_rng(0)
+    samples = context.data.fit.spread(_MOST_SAMPLES)
     feeds = context.progress.track("covariances", context.data.feeds(samples), len(samples))
-
-    def add(node: Node, x: Array, shape: tuple[int, ...], importance: Array | None = None) -> None:
+    for node, x, shape, importance in (_traced if weighted else _plain)(graph, context, moments, feeds):
         places = math.prod(shape) // shape[ops.channel_axis(node)]
-        most = quota * (4 if moments[node].shape[1] <= 64 else 1)
-        if importance is not None and places > most and importance.sum() > 0:
-            chosen = np.sort(rng.choice(places, most, p=importance / importance.sum()))
-            importance = np.full(most, importance.sum() / most)
-        else:
-            chosen = np.sort(rng.choice(places, most, replace=False)) if places > most else np.arange(places)
+        most = math.ceil(_PATCHES / len(samples)) * (4 if moments[node].shape[1] <= 64 else 1)
+        chosen, weights = np.arange(places), np.ones(places) if importance is None else importance
+        if places > most:
+            chances = None if importance is None else importance / importance.sum()
+            chosen = np.sort(rng.choice(places, most, replace=chances is not None, p=chances))
+            weights = np.full(most, weights.sum() / most)
         if places:
-            moments[node].add(
-                patches(node, x, shape, chosen),
-                None if importance is None else importance[: len(chosen)].astype(np.float32),
-            )
+            moments[node].add(patches(node, x, shape, chosen), weights.astype(np.float32))
+    return {node: sums for node, sums in moments.items() if sums.count}
 
-    if weighted:
-        tracer = Tracer(graph, context.judge.scored)
-        tracer.weigh_outputs(context.data.feeds(samples.spread(4)))
-        for values in tracer.forward(feeds):
-            for tensor, gradient in tracer.backward(values):
-                for node in (layer for layer in tensor.inputs if layer in moments):
-                    importance = np.square(gradient, dtype=np.float64).sum(ops.channel_axis(node)).ravel()
-                    if importance.any():
-                        add(node, values[node.inputs[0]], gradient.shape, np.sqrt(importance / importance.mean()))
-    else:
-        probe = graph.copy()
-        twins, b = dict(zip(graph.values(), probe.values())), Builder(probe)
-        wanted = [tensor for node in moments for tensor in (twins[node.inputs[0]], b.Shape(twins[node.output]))]
-        probe.nodes += b.nodes
-        unique = list(dict.fromkeys(wanted))
-        for results in stream(export(probe, unique).session(), graph, feeds):
-            found = dict(zip(unique, results))
-            for node, x, shape in zip(moments, wanted[::2], wanted[1::2]):
-                add(node, found[x], tuple(found[shape].tolist()))
-    return {node: moments[nodes[0]] for nodes in readers.values() for node in nodes if moments[nodes[0]].weight > 0}
+
+def _plain(graph: Graph, context: Context, layers: Iterable[Node], feeds: Iterable[Feeds]) -> Iterator[Sighting]:
+    probe = graph.copy()
+    twins, b = dict(zip(graph.values(), probe.values())), Builder(probe)
+    taps = {node: (twins[node.inputs[0]], b.Shape(twins[node.output])) for node in layers}
+    probe.nodes += b.nodes
+    wanted = list(dict.fromkeys(tensor for pair in taps.values() for tensor in pair))
+    for results in stream(export(probe, wanted).session(), graph, feeds):
+        found = dict(zip(wanted, results))
+        yield from ((node, found[x], tuple(found[shape].tolist()), None) for node, (x, shape) in taps.items())
+
+
+def _traced(graph: Graph, context: Context, layers: Iterable[Node], feeds: Iterable[Feeds]) -> Iterator[Sighting]:
+    tracer, writers = Tracer(graph, context.judge.scored), {node.output: node for node in layers}
+    tracer.weigh_outputs(context.data.feeds(context.data.fit.spread(4)))
+    for values in tracer.forward(feeds):
+        for tensor, gradient in tracer.backward(values):
+            if (node := writers.get(tensor)) and gradient.any():
+                # The root tempers it, or a few positions would be all that the weights are fitted to.
+                importance = np.sqrt(np.square(gradient, dtype=np.float64).sum(ops.channel_axis(node)).ravel())
+                yield node, values[node.inputs[0]], gradient.shape, importance / importance.mean()

@@ -21,14 +21,16 @@ class _Variant:
     summary: str
     name: str  # of the pass that it changes
     run: Run | None  # None leaves that pass out
+    only_if_used: bool = False  # pointless where the usual pass changed nothing
 
 
+# Early passes first, while what follows them is still quick to run again.
 _VARIANTS = (
-    _Variant("more float where it pays", "guard", partial(spend, slowdown=0.12)),
+    _Variant("wider equalization", "equalize-channels", partial(equalize, budget=0.07, deviations=2.5), True),
+    _Variant("no smoothing", "smooth-outliers", None, True),
     _Variant("rounding weighted by sensitivity", "compensate-rounding", compensate_thoroughly),
-    _Variant("min/max ranges", "mse-ranges", None),
-    _Variant("wider equalization", "equalize-channels", partial(equalize, budget=0.08, deviations=2.0)),
-    _Variant("no smoothing", "smooth-outliers", None),
+    _Variant("min/max ranges", "mse-ranges", None, True),
+    _Variant("more float where it pays", "guard", partial(spend, slowdown=0.10)),
 )
 
 
@@ -51,7 +53,7 @@ def search(graph: Graph, context: Context) -> None:
     first = best = score(chosen)
     context.progress.log(f"search: the -O2 recipe reaches {best[1]:.1f} dB on {len(held_out)} held-out samples")
     for variant in _VARIANTS:
-        if not runner.did_something(variant.name) and (variant.run is None or variant.name not in runner.ran):
+        if variant.name not in (runner.effective if variant.only_if_used else [step.name for step in context.pending]):
             continue
         result = score(chosen | {variant.name: variant})
         kept = result > (best[0], best[1] + _LEAST_GAIN_DB)
@@ -74,11 +76,7 @@ class _Runner:
     def __init__(self, graph: Graph, context: Context) -> None:
         self.context = context
         self.states: dict[tuple[Pass, ...], Graph] = {(): graph}
-        self.ran: set[str] = set()
-        self.effective: set[str] = set()
-
-    def did_something(self, name: str) -> bool:
-        return name in self.effective
+        self.effective: set[str] = set()  # the passes that changed a range or a constant
 
     def finish(self, passes: list[Pass]) -> Graph:
         early = [step for step in passes if step.stage <= Stage.GUARD]
@@ -86,7 +84,6 @@ class _Runner:
             if (*early[:count], step) not in self.states:
                 before = self.states[tuple(early[:count])]
                 after = self.states[(*early[:count], step)] = self.context.trial(before, [step])[0]
-                self.ran.add(step.name)
                 if _fingerprint(before) != _fingerprint(after):
                     self.effective.add(step.name)
         return self.context.trial(self.states[tuple(early)], passes[len(early) :])[0]

@@ -6,6 +6,7 @@ from qcompiler.calibration.gradients import Tracer
 from qcompiler.calibration.histograms import Histogram
 from qcompiler.ir import Graph, Precision, ops
 
+_MOST_SAMPLES = 128
 _TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
 
 
@@ -18,7 +19,7 @@ def measure(graph: Graph, context: Context, samples: Samples, traced: int, dynam
     histograms = {t: Histogram(-1 if any(n.op == "Linear" for n in (*t.inputs, *t.outputs)) else 1) for t in wanted}
     tracer, data = Tracer(graph, context.judge.scored), context.data
     affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in tracer.tensors), 1)), 4)
-    few, rest = samples.split(min(traced, affordable))
+    few, rest = samples.spread(_MOST_SAMPLES).split(min(traced, affordable))
     if traced:
         tracer.weigh_outputs(data.feeds(few))
     for values in tracer.forward(context.progress.track("sensitivity", data.feeds(few), len(few))):
