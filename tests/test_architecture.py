@@ -13,10 +13,10 @@ PUBLIC = {
     "qcompiler": "CompileError Result UsageError __version__ compile",
     "qcompiler.testing": "Case Conformance Input case weights",
     FACADE: """
-        Array Artifact Builder Chunk CompileError Context Costs FileContents FileFormat FileNode FileTensor Graph
-        Node OpRule Options Pass Precision Quant Ratio Replacement Runner Scale Scheme Stage Target Tensor
-        Unsupported UsageError Violation Window as_bytes export expressible graph_pass integers onnx_files ops
-        read_onnx resampling rewrite standard_passes
+        ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs FileContents
+        FileFormat FileNode FileTensor Graph Node OpRule Options Pass Precision Quant Ratio Replacement Runner Scale
+        Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible graph_pass
+        integers onnx_files ops read_onnx resampling rewrite standard_passes
     """,
 }
 
@@ -54,7 +54,7 @@ def test_passes_know_no_backend():
 
 @pytest.mark.parametrize("backend", sorted(init.parent.name for init in ROOT.glob("backends/*/__init__.py")))
 def test_a_backend_uses_only_the_public_api(backend):
-    allowed = (f"{BACKENDS}.{backend}", *(f"{FACADE}.{name}" for name in PUBLIC[FACADE].split()))
+    allowed = (f"{BACKENDS}.{backend}", *(f"{FACADE}.{name}" for name in importlib.import_module(FACADE).__all__))
     assert [pair for pair in imports(f"backends/{backend}") if not within(pair[1], *allowed)] == []
 
 

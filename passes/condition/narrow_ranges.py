@@ -27,7 +27,7 @@ def narrow_ranges(graph: Graph, context: Context) -> None:
                 matters[tensor] = min(low for low, _ in needs), max(high for _, high in needs)
     for tensor, (low, high) in matters.items():
         if tensor.observed and math.isfinite(tensor.observed.peak):
-            tensor.observed = clipped(tensor.observed, low, high)
+            tensor.observed, tensor.telling = clipped(tensor.observed, low, high), (low, high)
 
 
 def clipped(observed: Range, low: float, high: float) -> Range:

@@ -46,6 +46,7 @@ class Tensor(gs.Variable):  # type: ignore[misc]
     example: tuple[int, ...] | None = None  # a dynamic shape, as it was on one sample
     exported: bool = False  # an output of its graph
     observed: Range | None = None
+    telling: tuple[float, float] | None = None  # outside this interval, its readers saturate
     sensitivity: Sensitivity | None = None
     pinned: Quant | None = None  # a grid that the source or a flag dictates
     storage: np.dtype[Any] | None = None  # the integer type that it is held in, known before its scale is

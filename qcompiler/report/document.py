@@ -19,6 +19,7 @@ from qcompiler.verify.scoring import OutputScore
 from qcompiler.verify.verdict import RUINED_DB, poor_outputs
 
 SCHEMA = 1
+_GOOD_DB = 25.0
 Json = dict[str, Any]
 
 
@@ -67,15 +68,20 @@ def _strict(value: Any) -> Any:
 
 
 def _output(name: str, score: OutputScore | None, compilation: Compilation) -> Json:
-    poor = score in poor_outputs(compilation.verdict, compilation.context)
     return {
         "name": name,
         "sqnr_db": score and score.sqnr_db,
-        "state": score and ("ruined" if score.sqnr_db < RUINED_DB else "noisy" if poor else "good"),
+        "state": score and _state(score, compilation),
         "top1_agreement": score and score.top1_agreement,
         "scored_before_selection": bool(score and score.probed),
         "parts": [{"tensors": part.tensors, "sqnr_db": part.sqnr_db} for part in (score.parts if score else ())],
     }
+
+
+def _state(score: OutputScore, compilation: Compilation) -> str:
+    if score in poor_outputs(compilation.verdict, compilation.context):
+        return "ruined" if score.sqnr_db < RUINED_DB else "noisy"
+    return "good" if score.sqnr_db >= _GOOD_DB else "fair"
 
 
 def _suspect(suspect: Suspect, position: int, compilation: Compilation) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qcompiler.calibration.ports import Feeds
-from qcompiler.ir import Array, Graph, Tensor, ops
+from qcompiler.ir import Array, Graph, Quant, Tensor, ops
 from qcompiler.ir.exporter import export, stored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.report.compilation import Compilation
@@ -20,6 +20,7 @@ class Trace:
     """One tensor of the quantized graph, against its counterpart in the float graph."""
 
     reference: Tensor
+    bounds: tuple[float, float] | None  # what lies outside counts as the nearer end
     tally: Tally
     histogram: Histogram = field(default_factory=Histogram)
 
@@ -28,8 +29,8 @@ class Trace:
         return min(part.sqnr_db for part in self.tally.parts())
 
     def add(self, expected: Array, actual: Array) -> None:
-        if bounds := _bounds_that_matter(self.reference):
-            expected, actual = expected.clip(*bounds), actual.clip(*bounds)
+        if self.bounds:
+            expected, actual = expected.clip(*self.bounds), actual.clip(*self.bounds)
         self.tally.add(expected, actual)
         self.histogram.add(expected)
 
@@ -39,7 +40,9 @@ def trace_tensors(compilation: Compilation) -> dict[str, Trace]:
     planned, quantized = compilation.inspector.planned, compilation.inspector.quantized
     floats, scored = {tensor.name: tensor for tensor in planned.values()}, compilation.context.judge.scored
     traces = {
-        tensor: Trace(reference, Tally(scored.get(reference.name) or _whole(reference)))
+        tensor: Trace(
+            reference, _bounds(reference, tensor.quant), Tally(scored.get(reference.name) or _whole(reference))
+        )
         for tensor in quantized.values()
         if tensor.is_activation and (reference := _counterpart(tensor, floats))
     }
@@ -75,10 +78,14 @@ def _counterpart(tensor: Tensor, floats: dict[str, Tensor]) -> Tensor | None:
     return floats[tensor.name]
 
 
-def _bounds_that_matter(tensor: Tensor) -> tuple[float, float] | None:
-    """A tensor that only a clamp reads is stored on the clamp's range, and loses nothing by it."""
+def _bounds(tensor: Tensor, grid: Quant | None) -> tuple[float, float] | None:
+    """A grid leaves out the values that a clamp or a saturating op cannot tell apart, and loses nothing by it."""
     reader = tensor.sole_consumer
-    return ops.clamp_bounds(reader) if reader and reader.inputs[0] is tensor else None
+    if reader and reader.inputs[0] is tensor and (clamp := ops.clamp_bounds(reader)):
+        return clamp
+    if tensor.telling and grid:
+        return min(tensor.telling[0], grid.bounds[0]), max(tensor.telling[1], grid.bounds[1])
+    return None
 
 
 def _whole(tensor: Tensor) -> Scored:

@@ -88,6 +88,19 @@ def test_the_flags_of_the_worst_node_mend_the_model(workspace, name):
     assert [selector["count"] for selector in report["selectors"]] == [1] * flags.count("--keep-float")
 
 
+def test_from_o2_the_blame_goes_to_the_source_of_the_noise():
+    proto = chain_with_one_bad_layer()
+    worst = build(proto, keep_int8="*", disable_pass="equalize-channels", eval=samples(proto)).report["worst_nodes"]
+    assert (worst[0]["name"], worst[0]["noise_share"] > 0.75) == ("bad", True)
+
+
+def test_what_a_sigmoid_cannot_tell_apart_is_not_lost():
+    proto = model("g (float[4, 8] x) => (float[4, 8] y) { wide = MatMul(x, w)  y = Sigmoid(wide) }", w=20 * np.eye(8))
+    wide = by_name(build(proto, keep_int8="*", ranges="minmax", eval=samples(proto)).report)["wide"]
+    assert wide["outputs"][0]["range"][1] < 15
+    assert wide["sqnr_db"] > 25
+
+
 def test_an_integer_only_model_is_offered_int16():
     report = build(detector(), opt_level=1, integer_only=True).report
     assert report["worst_nodes"][0]["flags"] == ["--keep-int16 y"]

@@ -34,5 +34,6 @@ function command(flags) {
     event.target.textContent = "Copied";
   };
   const button = navigator.clipboard ? html("button", { onclick: copy }, "Copy") : null;
-  return html("div", { class: "command" }, html("code", {}, text), button);
+  const words = flags.map((flag, index) => [index ? " " : "", html("span", {}, flag)]);
+  return html("div", { class: "command" }, html("code", {}, words), button);
 }
