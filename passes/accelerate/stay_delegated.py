@@ -24,7 +24,7 @@ def stay_delegated(graph: Graph, context: Context) -> None:
         if node.op == "Concat":
             return _narrow_concats(b, node)
         grid = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
-        return grid and _RULES[node.op](b, node, grid)
+        return None if grid is None else _RULES[node.op](b, node, grid)
 
     rewrite(graph, replace, revisit=True)
 

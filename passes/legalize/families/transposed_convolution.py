@@ -34,7 +34,8 @@ def subpixel_convolution(b: Builder, node: Node) -> Tensor:
     taps = [length // stride for length, stride in zip(lengths, strides)]
     # The position in the kernel that each tap of each phase reads. A convolution walks its taps the other way.
     grid = np.arange(math.prod(lengths)).reshape([size for pair in zip(taps, strides) for size in pair])
-    order = np.flip(grid, range(0, 2 * rank, 2)).transpose([*range(1, 2 * rank, 2), *range(0, 2 * rank, 2)])
+    tap_axes = tuple(range(0, 2 * rank, 2))
+    order = np.flip(grid, tap_axes).transpose([*(axis + 1 for axis in tap_axes), *tap_axes])
     kernel = b.Gather(b.reshape(kernel, [groups, inputs // groups, outputs, -1]), order.reshape(phases, -1), axis=3)
     kernel = b.reshape(b.transpose(kernel, (0, 2, 3, 1, 4)), [-1, inputs // groups, *taps])
     bias = bias and b.Gather(bias, np.arange(groups * outputs).repeat(phases))
