@@ -6,7 +6,7 @@ import numpy as np
 
 from qcompiler.backend import Artifact, Context, Graph, Node, OpRule, Options, Precision, Quant, Scale, Target
 from qcompiler.backends.qdq.emit import emit
-from qcompiler.backends.qdq.rules import RULES
+from qcompiler.backends.qdq.rules import RULES, at_opset
 
 _PRECISIONS = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
 _COMPUTED = (
@@ -30,10 +30,14 @@ def qnn_rules() -> dict[str, OpRule]:
     return {op: replace(rule, least_input_scale=_NARROWEST_RANGE / 255) for op, rule in rules.items()}
 
 
-def choose_weights(target: Target, options: Options) -> Target:
+def configure_qnn(target: Target, options: Options) -> Target:
     """One uint8 grid for all of a tensor, unless the user asks for one a channel, which must be int8."""
     per_channel = options.weights == "per-channel"
-    return replace(target, scheme=replace(target.scheme, per_channel=per_channel, unsigned_weights=not per_channel))
+    scheme = replace(target.scheme, per_channel=per_channel, unsigned_weights=not per_channel)
+    rules = dict(at_opset(target, options).rules)
+    if options.opset is None:
+        rules["Gelu"] = target.rules["Gelu"]  # worth a higher opset here, since its Erf would stay float
+    return replace(target, scheme=scheme, rules=rules)
 
 
 def emit_qnn(graph: Graph, context: Context) -> Artifact:

@@ -6,9 +6,9 @@ from pathlib import Path
 from qcompiler.backend import ONNX_RUNTIME_PASSES, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
-from qcompiler.backends.qdq.qnn import choose_weights, emit_qnn, qnn_rules
+from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
 from qcompiler.backends.qdq.rules import RULES, at_opset
-from qcompiler.backends.qdq.tensorrt import emit_tensorrt, refuse_uint8, tensorrt_rules
+from qcompiler.backends.qdq.tensorrt import configure_tensorrt, emit_tensorrt, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
 
@@ -46,7 +46,7 @@ TENSORRT = Target(
     scheme=Scheme(symmetric=True),
     ladder=(Precision.FLOAT,),
     options=QDQ.options,
-    configure=lambda target, options: at_opset(refuse_uint8(target, options), options),
+    configure=configure_tensorrt,
 )
 QNN = Target(
     name="onnx-qdq-qnn",
@@ -60,5 +60,5 @@ QNN = Target(
     scheme=Scheme(unsigned=True, wide_bias=False),
     ladder=(Precision.INT16, Precision.FLOAT),
     options=QDQ.options,
-    configure=lambda target, options: at_opset(choose_weights(target, options), options),
+    configure=configure_qnn,
 )

@@ -19,7 +19,7 @@ from qcompiler.backend import (
     rewrite,
 )
 from qcompiler.backends.qdq.emit import emit
-from qcompiler.backends.qdq.rules import RULES
+from qcompiler.backends.qdq.rules import RULES, at_opset
 
 _FLOAT = frozenset({Precision.FLOAT})
 _INT8 = _FLOAT | {Precision.INT8}
@@ -43,10 +43,10 @@ def tensorrt_rules() -> dict[str, OpRule]:
     return rules
 
 
-def refuse_uint8(target: Target, options: Options) -> Target:
+def configure_tensorrt(target: Target, options: Options) -> Target:
     if options.pixel_input or "uint8" in (options.io, options.input_type, options.output_type):
         raise UsageError("TensorRT dequantizes only int8, so --pixel-input and uint8 types cannot apply")
-    return target
+    return at_opset(target, options)
 
 
 def emit_tensorrt(graph: Graph, context: Context) -> Artifact:

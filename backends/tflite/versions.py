@@ -9,6 +9,7 @@ from qcompiler.backends.tflite.program import Operator, Slot
 
 Release = tuple[int, int]
 OLDEST: Release = (2, 14)  # the oldest that the rules were tried on
+RECENT: Release = (2, 21)  # for kernels that OLDEST lacks, and whose own first release is not on record
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Versions:
     usual: int = 1  # for any other type
     special: Callable[[Operator], int | None] | None = None  # for a version that options or ranks decide
     releases: Mapping[int, Release] = field(default_factory=dict)  # of the versions newer than OLDEST
+    recent_types: tuple[str, ...] = ()  # those whose kernels came after OLDEST
     data: int = 0  # the input whose type counts
     types: Mapping[str, int] = field(default_factory=dict)  # for other types that have a version of their own
     ranks: Mapping[int, int] = field(default_factory=dict)  # the version from each of these output ranks on
@@ -48,4 +50,7 @@ def version(operator: Operator) -> int:
 
 
 def oldest_runtime(operator: Operator) -> Release:
-    return _TABLE.get(operator.code, Versions()).releases.get(version(operator), OLDEST)
+    row = _TABLE.get(operator.code, Versions())
+    if row.recent_types and operand(operator, row.data).dtype.name in row.recent_types:
+        return RECENT
+    return row.releases.get(version(operator), OLDEST)

@@ -14,7 +14,7 @@ POSITIVE, UNIT = Input((2, 3, 8), 0.5, 2), Input((2, 3, 8), -0.9, 0.9)
 FLAGS, COUNTS = Input((2, 3, 8), dtype=bool), Input((2, 3, 8), 1, 9, np.int32)
 
 # Ops that need nothing but operands.
-_PLAIN = {
+_PLAIN: dict[str, list[Input | list[int]]] = {
     "Abs Asinh Atan Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu "
     "LogSoftmax Mish Neg Relu Selu Shape Sigmoid Sign Sin Sinh Size Softmax Softplus Softsign Tanh": [CUBE],
     "Ceil Floor Round": [Input((2, 3, 8), -9, 9)],
@@ -33,7 +33,7 @@ _PLAIN = {
 
 @cache
 def standard_cases() -> dict[str, list[Case]]:
-    plain = [case(op, *operands) for ops, operands in _PLAIN.items() for op in ops.split()]  # type: ignore[attr-defined]
+    plain = [case(op, *operands) for ops, operands in _PLAIN.items() for op in ops.split()]
     cases: dict[str, list[Case]] = {}
     for each in (*plain, *_arithmetic(), *_windows(), *_movement(), *_selection(), *_control_flow()):
         cases.setdefault(each.model.graph.node[0].op_type, []).append(each)
@@ -46,6 +46,7 @@ def _arithmetic() -> Iterator[Case]:
     yield from (case(op, CUBE, weights(8)) for op in ("Add", "Mul", "PRelu", "Sub"))
     yield from (case("Clip", CUBE, low, high) for low, high in ((0.0, 6.0), (-0.5, 1.25)))
     yield from (case("Cast", Input((8,), 0, 9, kind), to=onnx.TensorProto.FLOAT) for kind in (np.int32, np.int8, bool))
+    yield case("BitCast", CUBE, opset=26, to=onnx.TensorProto.INT32)
     yield case("LRN", IMAGE, size=3)
     yield case("CumSum", CUBE, 2)
     yield case("LayerNormalization", CUBE, weights(8), weights(8))

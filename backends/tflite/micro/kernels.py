@@ -40,7 +40,8 @@ _MOST_AXES, _MOST_JOINED = 6, 10
 
 # The same limits by ONNX op, where a row can state them.
 _NO_ROW = (
-    "ArgMax ArgMin BitwiseXor Gelu LRN Mod NonMaxSuppression NonZero Pow Range ReduceProd ScatterND Sign Tile TopK"
+    "ArgMax ArgMin BitCast BitwiseXor Gelu Loop LRN Mod NonMaxSuppression NonZero "
+    "Pow Range ReduceProd ScatterND Sign Tile TopK"
 )
 _NO_INTEGERS = "Exp Log"
 _NO_INT16 = "Ceil Cos Div Floor Gather HardSwish Reciprocal ReduceMax ReduceMin Round Sin Sqrt"

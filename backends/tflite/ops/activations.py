@@ -97,5 +97,5 @@ def softmax(out: Emitter, node: Node) -> None:
 
 
 declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(2, 3))
-declare("GELU", Versions(2))
+declare("GELU", Versions(2, recent_types=("int16",)))
 declare("LEAKY_RELU", Versions(1, 2))

@@ -112,5 +112,5 @@ def _mul_version(operator: Operator) -> int | None:
 declare("ADD", Versions(2, 3, types={"int64": 4}))
 declare("SUB", Versions(2, 5, types={"int64": 4}, ranks={5: 3}))
 declare("MUL", Versions(2, 4, types={"int64": 5}, special=_mul_version))
-declare("DIV", Versions(ranks={5: 2}))
+declare("DIV", Versions(ranks={5: 2}, recent_types=("int8", "int16")))
 declare("MAXIMUM MINIMUM", Versions(2, 4, ranks={5: 3}))

@@ -100,6 +100,7 @@ def power(out: Emitter, node: Node) -> None:
         out.add("POW", node.inputs, node.outputs)
 
 
-declare("ABS RSQRT", Versions(2, 3))
+declare("ABS", Versions(2, 3))
+declare("RSQRT", Versions(2, 3, recent_types=("int16",)))
 declare("EXP", Versions(2, 2))
 declare("LOG", Versions(2, 2, releases={2: (2, 15)}))

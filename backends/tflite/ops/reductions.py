@@ -63,4 +63,5 @@ def cumulative_sum(out: Emitter, node: Node) -> None:
 
 
 declare("MEAN REDUCE_MAX REDUCE_MIN TOPK_V2", Versions(2, 3))
-declare("ARG_MAX ARG_MIN SUM", Versions(2))
+declare("ARG_MAX ARG_MIN", Versions(2))
+declare("SUM", Versions(2, recent_types=("int16",)))

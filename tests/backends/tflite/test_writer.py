@@ -80,10 +80,10 @@ def test_an_old_runtime_gets_per_tensor_dynamic_weights(asked, needed, version, 
 
 
 def test_an_op_whose_integer_kernel_is_too_new_stays_float():
-    data = build(TILE, runtime_version="2.14", opt_level=0).data
+    data = build(TILE, "tflite-int16x8", runtime_version="2.14", opt_level=0).data
     assert tflite_operators(data)[codes(data).index("TILE")]["outputs"][0]["type"] == "float32"
     assert metadata(data)["min_runtime_version"].startswith(b"2.14")
-    assert metadata(build(TILE, opt_level=0).data)["min_runtime_version"].startswith(b"2.20")
+    assert metadata(build(TILE, "tflite-int16x8", opt_level=0).data)["min_runtime_version"].startswith(b"2.21")
 
 
 def test_a_runtime_older_than_any_tried_is_refused():
