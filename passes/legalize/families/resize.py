@@ -39,7 +39,10 @@ def resize_as_image(b: Builder, node: Node) -> Replacement:
         image = reshaped(b, x, [batch, kept[-1] if kept else 1, *[1] * (2 - len(pair)), *changed])
         wanted = b.Gather(scales or node.inputs[3], [named_axes(node).index(axis) for axis in pair])
         last = list(range(4 - len(pair), 4))
-        y = keeping(b.again(node, image, None, *([wanted] if scales else [None, wanted]), axes=last), image, last)
+        # All four axes are spelled out: ONNX Runtime's optimizer breaks a Resize with `axes` beside a Transpose.
+        unchanged = b.const([1.0] * last[0]) if scales else b.vector(b.sizes(image)[: last[0]])
+        wanted = b.concat([unchanged, wanted], 0)
+        y = keeping(b.again(node, image, None, *([wanted] if scales else [None, wanted]), axes=None), image, last)
         x = b.transpose(reshaped(b, y, [*kept, *(b.size(y, axis) for axis in last)]), np.argsort(order))
     return x
 
