@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: fuzz operators demo test lint typecheck
+.PHONY: demo test lint typecheck bench fuzz operators
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -23,6 +23,13 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-torch
 	$(BIN)/pytest --quiet --numprocesses auto
+
+# The scoreboard, its models and its data are kept outside this repository.
+SUITE ?= ../shared/bench
+WORK ?= build/bench
+bench: $(VENV)/.installed
+	$(BIN)/pip install --quiet uv --requirement $(SUITE)/requirements.txt
+	PATH="$(abspath $(BIN)):$$PATH" benchmarks/run.sh $(SUITE) $(WORK)
 
 FUZZ ?= --graphs 5000
 fuzz: $(VENV)/.installed-dev

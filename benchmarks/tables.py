@@ -1,0 +1,139 @@
+"""tables.py PEERS.json WORK DOCS: rewrite the tables of benchmarks.md, and its picture, from the results in WORK."""
+
+import json
+import re
+import statistics
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Rows = Mapping[str, Mapping[str, Any]]  # one model's results, by contender
+TFLITE_PEERS = ("onnx2tf", "onnx2tf+tensorflow", "onnx2tf+litert", "onnx2tf+litert-dynamic")
+ONNX_PEERS = ("ort", "ort-7bit", "ort-dynamic", "nncf", "aimet", "quark")
+PASSES = (
+    *("narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding"),
+    *("plan-transformers", "guard"),
+)
+    ["narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding", "plan-transformers", "guard"]
+)
+
+
+def ours(level: int, target: str = "tflite-int8") -> str:
+    return f"-O{level} --target {target}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def figure(rows: Rows, contender: str, key: str = "sqnr_db") -> Any:
+    return rows.get(contender, {}).get(key, "")
+
+
+def counting(rows: Rows, peers: Sequence[str]) -> list[str]:
+    """The peers whose file ran, and really multiplies in integers."""
+    return [peer for peer in peers if rows.get(peer, {}).get("integer_share", 0) >= 0.6]
+
+
+def best_peer(rows: Rows, peers: Sequence[str]) -> tuple[float, str]:
+    return max((rows[peer]["sqnr_db"], peer) for peer in counting(rows, peers))
+
+
+def accuracy(results: Mapping[str, Rows], target: str, peers: Sequence[str]) -> str:
+    lines = []
+    for model, rows in results.items():
+        decibels, peer = best_peer(rows, peers)
+        levels = [figure(rows, ours(level, target)) for level in (1, 2, 3)]
+        lines.append([model, f"{decibels} ({peer})", *levels, f"{levels[1] - decibels:+.1f}"])
+    return table(["Model", "Best peer", "`-O1`", "`-O2`", "`-O3`", "`-O2` lead"], lines)
+
+
+def against(results: Mapping[str, Rows], contender: str, peers: Sequence[str], keys: Mapping[str, str]) -> str:
+    """Our figure, the best peer's in the same run, and their ratio, for the models where a peer was timed."""
+    lines, ratios = [], {key: list[float]() for key in keys}
+    for model, rows in results.items():
+        timed = [rows[peer] for peer in counting(rows, peers) if "latency_ms" in rows[peer]]
+        if timed and figure(rows, contender, "latency_ms"):
+            pairs = {key: (rows[contender][key], min(row[key] for row in timed)) for key in keys}
+            lines.append([model, *(f"{a:g} / {b:g} = {a / b:.2f}" for a, b in pairs.values())])
+            for key, (a, b) in pairs.items():
+                ratios[key].append(a / b)
+    means = [f"**{statistics.geometric_mean(values):.2f}**" for values in ratios.values()]
+    return table(["Model", *keys.values()], [*lines, ["Geometric mean", *means]])
+
+
+def levels(results: Mapping[str, Rows], limits: Mapping[str, float]) -> str:
+    lines = []
+    for model, rows in results.items():
+        first, second, third = (figure(rows, ours(level), "latency_ms") for level in (1, 2, 3))
+        relative = [f"{later / first:.2f}" if first and later else "" for later in (second, third)]
+        seconds = [f"{value:.0f}" if (value := figure(rows, ours(level), "compile_s")) else "" for level in (2, 3)]
+        shares = [limits.get(f"{model}__O2_target_{name}") for name in ("tflite_int8.tflite", "onnx_qdq.onnx")]
+        lines.append([model, *relative, *seconds, *(f"{share:.0%}" if share else "" for share in shares)])
+    header = ["Latency, `-O2` / `-O1`", "`-O3` / `-O1`", "Compile, `-O2` (s)", "`-O3` (s)", "In kernels, LiteRT"]
+    return table(["Model", *header, "ONNX Runtime"], lines)
+
+
+def passes(results: Mapping[str, Rows]) -> str:
+    def loss(rows: Rows, name: str) -> str:
+        without = figure(rows, f"{ours(2)} --disable-pass {name}")
+        return "" if without == "" else f"{figure(rows, ours(2)) - without:+.1f}"
+
+    tried = {model: rows for model, rows in results.items() if any(loss(rows, name) for name in PASSES)}
+    return table(["Pass", *tried], ([f"`{name}`", *(loss(rows, name) for rows in tried.values())] for name in PASSES))
+
+
+def scaling(results: Mapping[str, Any]) -> str:
+    def grown(pair: Sequence[float], unit: str) -> str:
+        return f"{pair[0]:.0f} to {pair[1]:.0f} {unit}: {pair[1] / pair[0]:.2f} times"
+
+    lines = ([f"`{level}`", grown(row["nodes"], "s"), grown(row["samples"], "MB")] for level, row in results.items())
+    return table(["Level", "Time, from 500 to 5,000 nodes", "Peak memory, from 50 to 500 samples"], lines)
+
+
+def picture(results: Mapping[str, Rows]) -> str:
+    """Bars of SQNR for TFLite files."""
+    shapes = [
+        '<text x="130" y="22" fill="#1f6feb">■ qcompile -O2</text>',
+        '<text x="250" y="22" fill="#6e7781">■ best other converter</text>',
+        '<text x="650" y="22" text-anchor="end">int8 TFLite, SQNR in dB</text>',
+    ]
+    for index, (model, rows) in enumerate(results.items()):
+        top = 38 + 34 * index
+        shapes.append(f'<text x="122" y="{top + 17}" text-anchor="end">{model}</text>')
+        for y, value, colour in (
+            (top, figure(rows, ours(2)), "#1f6feb"),
+            (top + 13, best_peer(rows, TFLITE_PEERS)[0], "#8c959f"),
+        ):
+            width = max(9 * value, 1)
+            shapes.append(f'<rect x="130" y="{y}" width="{width:.0f}" height="12" fill="{colour}"/>')
+            shapes.append(f'<text x="{135 + width:.0f}" y="{y + 10}" font-size="11">{value}</text>')
+    size = f'width="660" height="{44 + 34 * len(results)}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
+
+
+def main(peers: Path, work: Path, docs: Path) -> None:
+    recorded, measured = json.loads(peers.read_text()), json.loads((work / "results.json").read_text())
+    results = {model: rows | measured[model] for model, rows in recorded.items()}
+    latency = {"latency_ms": "Latency (ms)"}
+    costs = latency | {"compile_s": "Compile time (s)", "peak_mb": "Peak memory (MB)"}
+    tables = {
+        "tflite accuracy": accuracy(results, "tflite-int8", TFLITE_PEERS),
+        "onnx accuracy": accuracy(results, "onnx-qdq", ONNX_PEERS),
+        "passes": passes(results),
+        "tflite speed": against(results, ours(1), TFLITE_PEERS[:3], costs),
+        "onnx speed": against(results, ours(2, "onnx-qdq"), ["ort-7bit"], latency),
+        "transformer speed": against(results, ours(2), TFLITE_PEERS[3:], costs),
+        "levels": levels(results, json.loads((work / "limits.json").read_text())),
+        "scaling": scaling(json.loads((work / "scaling.json").read_text())),
+    }
+    page = docs / "benchmarks.md"
+    marked = re.compile(r"(<!-- (.+?) -->\n\n)(\|.*\n)*")
+    page.write_text(marked.sub(lambda match: match[1] + tables[match[2]], page.read_text()))
+    (docs / "accuracy.svg").write_text(picture(results))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
