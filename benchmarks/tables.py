@@ -15,8 +15,6 @@ PASSES = (
     *("narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding"),
     *("plan-transformers", "guard"),
 )
-    ["narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding", "plan-transformers", "guard"]
-)
 
 
 def ours(level: int, target: str = "tflite-int8") -> str:
