@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler.backend import ONNX_RUNTIME_PASSES, Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
@@ -23,6 +23,12 @@ QDQ = Target(
     file_format=ONNX,
     # Without VNNI, x86 sums pairs of uint8 x int8 products in 16 bits: only uint8 or 7-bit weights cannot saturate.
     scheme=Scheme(unsigned=True, unsigned_weights=True, fast_weight_limit=64, wide_bias=False),
+    # A raised convolution runs in float whatever its weights, and in another layout than its integer neighbours.
+    costs=Costs(
+        multiply={Precision.INT8: 0.012, Precision.DYNAMIC: 0.026, Precision.FLOAT: 0.024, Precision.INT16: 0.028},
+        element={Precision.INT8: 0.25, Precision.DYNAMIC: 0.5, Precision.FLOAT: 0.5, Precision.INT16: 2.0},
+        conversion=0.8,
+    ),
     options=frozenset({"opset"}),
     configure=at_opset,
 )

@@ -13,7 +13,7 @@ from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.weights.grids import natural_grid
 
 _MOST_DYNAMIC_WEIGHTS = 5e7  # past this, a transformer's layers take minutes and gain little
-_WIDE_BUDGET = 0.05  # the share of multiplies that may keep the slower 8-bit weights for any gain at all
+_WIDE_BUDGET = 0.02  # the share of multiplies that may keep the slower 8-bit weights for any gain at all
 _SEARCHED_WIDE_BUDGET = 0.25
 _TOLERATED_LOSS = 0.6  # the share of noise that 7-bit weights may add before more layers keep 8 bits
 

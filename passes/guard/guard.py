@@ -11,9 +11,9 @@ from qcompiler.passes.guard.frontier import Frontier, Plan
 from qcompiler.passes.plan.capability import assign
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
-_SLOWDOWN = 0.03  # unless a plan rescues the output
+_SLOWDOWN = 0.03
 _ENOUGH_DB = 60.0
-_RESCUE_DB = 10.0
+_USABLE_DB, _RESCUE_DB = 32.0, 7.0  # a rescue gets this near to usable, or to the best that any plan can do
 _LEAST_WORTH = 0.7
 _WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
 # A decibel is worth less the better an output already is, and nothing while it is all noise.
@@ -51,12 +51,11 @@ def unasked_plan(frontier: Frontier) -> Plan:
         return gain - price - _LEAST_WORTH * bool(plan.raised)
 
     most = spare_layers(frontier.graph)
-    allowed = [p for p in frontier.plans() if p.layers <= most and (p.slowdown <= _SLOWDOWN or _rescues(p, start))]
-    return max(allowed, key=worth)
-
-
-def _rescues(plan: Plan, start: Plan) -> bool:
-    return plan.decibels - max(start.decibels, 0) >= _RESCUE_DB + 50 * min(plan.slowdown, 0.2)
+    plans = [plan for plan in frontier.plans() if plan.layers <= most]
+    # A ruined output is worth whatever its rescue takes, and the usual allowance comes on top of that.
+    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - _RESCUE_DB, 0)
+    rescue = min((plan.slowdown for plan in plans if plan.decibels >= needed), default=0)
+    return max((plan for plan in plans if plan.slowdown <= max(rescue, 0) + _SLOWDOWN), key=worth)
 
 
 def spare_layers(graph: Graph) -> int:

@@ -1,6 +1,10 @@
 """Ranges and channel statistics, reduced inside ONNX Runtime as samples stream through it."""
 
+import itertools
+import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,17 +20,32 @@ from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 
 Tap = tuple[Tensor, int | None]  # a tensor, and its channel axis if channels are told apart
+_MOST_LANES = 4
+_LARGE = 1 << 23  # elements of one activation
 
 
-def stream(session: Any, graph: Graph, samples: Iterable[Feeds]) -> Iterator[list[Array]]:
-    for index, feeds in enumerate(samples):
+def stream(session: Any, graph: Graph, samples: Iterable[Feeds], lanes: int = 1) -> Iterator[list[Array]]:
+    """The session's outputs for each sample, in order, with `lanes` samples running at once."""
+
+    def run(index: int, feeds: Feeds) -> list[Array]:
         try:
-            yield session.run(None, stored(graph, feeds))
+            return list(session.run(None, stored(graph, feeds)))
         except RUNTIME_ERRORS as error:
             raise UsageError(
                 f"the model does not run on calibration sample {index}: {first_line(error)}\n"
                 "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
             ) from None
+
+    if lanes == 1:
+        yield from itertools.starmap(run, enumerate(samples))
+        return
+    with ThreadPoolExecutor(lanes) as pool:
+        running: deque[Future[list[Array]]] = deque()
+        for index, feeds in enumerate(samples):
+            running.append(pool.submit(run, index, feeds))
+            if len(running) > lanes:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 @dataclass
@@ -54,7 +73,10 @@ def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict
         b.nodes = []
     insert(probe, {}, after)
     running: dict[Tap, _Running] = {}
-    for results in stream(export(probe, outputs).session(), graph, samples):
+    # Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
+    cores = os.cpu_count() or 1
+    lanes = min(cores, _MOST_LANES) if max(t.typical_size for t in graph.values() if t.value is None) < _LARGE else 1
+    for results in stream(export(probe, outputs).session(threads=cores // lanes), graph, samples, lanes):
         for tap, low, high, mean in zip(taps, results[::3], results[1::3], results[2::3]):
             if not low.size or (low > high).any():  # an empty tensor reduces to +inf, -inf
                 continue

@@ -41,7 +41,8 @@ def open_session(
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # a pattern is one more block beside the first run's
     options.add_session_config_entry("session.disable_quant_qdq", "1")
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # numpy needs the cores between runs
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy and other jobs need the cores
+    options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # as written, so a tap frees its tensor at once
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     weights = {

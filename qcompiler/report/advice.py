@@ -36,7 +36,7 @@ def _remedy(compilation: Compilation) -> str:
     if not context.target.quantizes:
         return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
     if not (shares := node_noise(graph)):
-        measure(graph, context, context.data.verdict.spread(2), traced=2, dynamic=True)
+        measure(graph, context, context.data.verdict.spread(1), traced=1, dynamic=True)
         shares = node_noise(graph)
     general = "-O2" if context.options.opt_level < 2 else "--min-sqnr 20"
     if not any(shares.values()):
