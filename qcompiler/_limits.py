@@ -8,3 +8,4 @@ MAX_RUN_SECONDS = 600  # for one sample
 MAX_TENSOR_BYTES = 16 << 30
 MAX_FOLDED_BYTES = 32 << 20  # a constant that grows past this is computed at run time instead
 MAX_UNROLLED_NODES = 20_000
+MAX_UNROLLED_WEIGHTS = 1 << 20  # each step of an unrolled loop has its own copy, in the file or once it is loaded

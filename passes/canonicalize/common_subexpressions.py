@@ -3,7 +3,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite, symbolic
 
 
 @graph_pass("common-subexpressions", Stage.CANONICALIZE, level=1)
@@ -14,14 +14,22 @@ def merge_common_subexpressions(graph: Graph, context: Context) -> None:
     def merge(b: Builder, node: Node) -> Replacement:
         if node.bodies or node.op in ops.RANDOM or any(isinstance(v, np.ndarray) for v in node.attrs.values()):
             return None
-        key = (b.graph, node.op, len(node.outputs), repr(sorted(node.attrs.items())), *map(_identity, node.inputs))
-        first = seen.setdefault(key, node)
-        if first is node or first.removed or any(tensor.exported for tensor in node.outputs):
+        first = seen.setdefault((b.graph, _meaning(node)), node)
+        if first.removed:
+            first = seen[b.graph, _meaning(node)] = node
+        if first is node or any(tensor.exported for tensor in node.outputs):
             return None
         first.origins = (*first.origins, *node.origins)
         return list(first.outputs)
 
     rewrite(graph, merge)
+
+
+def _meaning(node: Node) -> Hashable:
+    """Shape arithmetic is known by its result, however many tensors of that shape it is taken from."""
+    if sizes := symbolic.sizes(node.output):
+        return node.output.dtype, node.output.shape, sizes
+    return node.op, len(node.outputs), repr(sorted(node.attrs.items())), *map(_identity, node.inputs)
 
 
 def _identity(tensor: Tensor) -> Hashable:

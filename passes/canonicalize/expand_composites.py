@@ -1,6 +1,8 @@
 """Ops that every target is better off without. Written out this early, their parts are fused and quantized."""
 
+import math
 from contextlib import suppress
+from functools import partial
 
 from qcompiler._errors import Unsupported
 from qcompiler._pass_manager import Context, Stage, graph_pass
@@ -17,9 +19,10 @@ _WITHOUT_INTEGERS = ("If", "GRU", "LSTM", "RNN")  # calibration cannot see insid
 @graph_pass("expand-composites", Stage.CANONICALIZE)
 def expand_composites(graph: Graph, context: Context) -> None:
     """Unroll loops, and write out Attention, Einsum and ONNX Runtime's own ops, which have no shape inference."""
-    expanded = (*_EXPANDED, *(_WITHOUT_INTEGERS if context.target.integer_only else ()))
+    integer_only = context.target.integer_only
+    expanded = (*_EXPANDED, *(_WITHOUT_INTEGERS if integer_only else ()))
     rules = {op: found for op, found in DECOMPOSITIONS.items() if op in expanded or op.startswith(DOMAIN)}
-    rules |= {"Loop": [unroll], "Scan": [scan_as_loop]}
+    rules |= {"Loop": [partial(unroll, most_weights=math.inf) if integer_only else unroll], "Scan": [scan_as_loop]}
 
     def expand(b: Builder, node: Node) -> Replacement:
         for rule in (fold_node, *rules.get(node.op, ())):  # folding first, since the rules need shapes and constants

@@ -119,6 +119,9 @@ class Builder:
             return self.const(numbers, np.int64)
         return self.concat([self.const([size], np.int64) if isinstance(size, int) else size for size in sizes], 0)
 
+    def scalar(self, size: Size) -> Tensor:
+        return self.reshape(self.vector([size]), [])
+
     def reshape(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
         """Reshape, where 0 means an empty axis and -1 what is left."""
         shape = self.vector(sizes)

@@ -18,6 +18,13 @@ def product(dims: Iterable[Dim]) -> Dim:
     return _joined(math.prod(number for number, _ in parts), sum((names for _, names in parts), Counter()))
 
 
+def total(dims: Iterable[Dim]) -> Dim:
+    """A sum, whose symbol does not depend on the order of its terms."""
+    terms = sorted((dim for dim in dims if dim != 0), key=str)
+    numbers = [dim for dim in terms if isinstance(dim, int)]
+    return sum(numbers) if len(numbers) == len(terms) else opaque("+", terms) if terms[1:] else terms[0]
+
+
 def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """The exact quotient, or None if it cannot be shown to be whole."""
     (top, above), (bottom, below) = _factors(dividend), _factors(divisor)

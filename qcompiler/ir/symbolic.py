@@ -21,6 +21,12 @@ def elements(tensor: Tensor) -> Elements | None:
     return tensor.known or tuple("~-" + dims.opaque(tensor.name, i) for i in range(tensor.typical_size))
 
 
+def sizes(tensor: Tensor) -> Elements | None:
+    """Its elements, if each is a number or the size of some axis. Tensors with the same sizes are equal."""
+    known = tensor.known
+    return known if known and all(isinstance(item, int) or _is_size(item) for item in known) else None
+
+
 def evaluate(node: Node) -> Elements | None:
     """The elements of the node's first output, if it is shape arithmetic."""
     if node.op in ("Shape", "Size"):
@@ -40,6 +46,8 @@ def output_shape(node: Node) -> tuple[Dim, ...] | None:
     shape = node.inputs[0].shape if node.inputs else None
     if node.op in ops.BROADCASTING and all(t.shape is not None for t in node.inputs):
         return dims.broadcast(*(t.dims for t in node.inputs))
+    if node.op == "Concat" and all(t.shape is not None for t in node.inputs):
+        return _joined(node)
     if node.op == "ConstantOfShape":
         return elements(node.inputs[0])
     if node.op == "Range":
@@ -59,6 +67,14 @@ def output_shape(node: Node) -> tuple[Dim, ...] | None:
     if node.op == "Flatten":
         return dims.product(shape[: node.attr("axis")]), dims.product(shape[node.attr("axis") :])
     return _sliced(node) if node.op == "Slice" else None
+
+
+def _joined(node: Node) -> tuple[Dim, ...]:
+    """Off the axis the sizes are equal, so a number or else the first symbol stands for all."""
+    columns = list(zip(*(tensor.dims for tensor in node.inputs)))
+    shape = [min(column, key=lambda dim: isinstance(dim, str)) for column in columns]
+    shape[node.attr("axis")] = dims.total(columns[node.attr("axis")])
+    return tuple(shape)
 
 
 def _reshaped(node: Node, wanted: Elements) -> tuple[Dim, ...] | None:
@@ -100,7 +116,7 @@ def _arithmetic(op: str, left: Dim, right: Dim) -> Dim:
         return left
     if op == "Sub" or not (_is_size(left) and _is_size(right)):
         return "~-" + dims.opaque(op, left, right)
-    exact = dims.product((left, right)) if op == "Mul" else dims.quotient(left, right) if op == "Div" else None
+    exact = dims.quotient(left, right) if op == "Div" else (dims.product if op == "Mul" else dims.total)((left, right))
     return dims.opaque(op, left, right) if exact is None else exact
 
 

@@ -23,7 +23,7 @@ def join_heads(b: Builder, x: Tensor) -> Tensor:
 
 
 def positions(b: Builder, length: Size) -> Tensor:
-    return b.Range(0, b.reshape(b.vector([length]), []), 1)
+    return b.Range(0, b.scalar(length), 1)
 
 
 def visible(b: Builder, queries: Tensor, keys: Tensor, behind: int, ahead: int) -> list[Tensor]:

@@ -6,9 +6,8 @@ from itertools import count
 import numpy as np
 
 from qcompiler._errors import CompileError, Unsupported
-from qcompiler._limits import MAX_LOOP_ITERATIONS, MAX_NODES, MAX_UNROLLED_NODES
-from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor
-from qcompiler.ir.builder import Size
+from qcompiler._limits import MAX_LOOP_ITERATIONS, MAX_NODES, MAX_UNROLLED_NODES, MAX_UNROLLED_WEIGHTS
+from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops
 from qcompiler.ir.rewriting import redirect, remove_unread
 from qcompiler.passes.legalize.registry import decomposes
 
@@ -45,10 +44,6 @@ def _capture(body: Graph) -> list[Tensor]:
     return captured
 
 
-def scalar(b: Builder, size: Size) -> Tensor:
-    return b.reshape(b.vector([size]), [])
-
-
 @decomposes("If")
 def both_branches(b: Builder, node: Node) -> Replacement:
     """Compute both, and select."""
@@ -75,7 +70,7 @@ def scan_as_loop(b: Builder, node: Node) -> Replacement:
     def step(inner: Builder, number: Tensor, proceed: Tensor, state: list[Tensor]) -> list[Tensor]:
         return [proceed, *inner.inline(body, [*state, *(inner.Gather(x, number) for x in sequences), *node.captured])]
 
-    results = loop(b, scalar(b, b.size(sequences[0], 0)), None, node.inputs[:carried], step)
+    results = loop(b, b.scalar(b.size(sequences[0], 0)), None, node.inputs[:carried], step)
     return results[:carried] + [
         b.move_axis(b.slice(y, 0, -1, None, -1) if backward else y, 0, axis)
         for y, (axis, backward) in zip(results[carried:], layouts("output", stacked))
@@ -91,13 +86,19 @@ def _runs_to_the_end(node: Node) -> bool:
     return (first is None or first.scalar == 1) and (condition is body.inputs[1] or condition.scalar == 1)
 
 
+def _affordable_steps(body: Graph, most_weights: float) -> float:
+    nodes = body.all_nodes()
+    room = min(MAX_UNROLLED_NODES, MAX_NODES // 2 - len(body.node_names.taken))  # loops may nest
+    weights = sum(t.array.size for node in nodes if ops.is_heavy(node) for t in node.inputs if t.value is not None)
+    return min(room // (len(nodes) + 1), max(most_weights / (weights + 1), 1))
+
+
 @decomposes("Loop")
-def unroll(b: Builder, node: Node) -> Replacement:
+def unroll(b: Builder, node: Node, most_weights: float = MAX_UNROLLED_WEIGHTS) -> Replacement:
     """Repeat the body, if the number of steps is known and the result is not too large."""
     body, limit = node.bodies[0], node.input(0)
     steps = np.inf if limit is None else limit.scalar
-    room = min(MAX_UNROLLED_NODES, MAX_NODES // 2 - len(b.graph.node_names.taken))  # loops may nest
-    most = room // (len(body.all_nodes()) + 1)
+    most = _affordable_steps(body, most_weights)
     if steps is not None and steps > MAX_LOOP_ITERATIONS and _runs_to_the_end(node):
         raise CompileError(f"the loop {node.label} does not end within the limit of {MAX_LOOP_ITERATIONS:,} steps")
     if steps is None or (steps > most and _runs_to_the_end(node)):

@@ -9,7 +9,7 @@ import numpy as np
 from qcompiler._errors import Unsupported
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.passes.legalize.families.attention import positions
-from qcompiler.passes.legalize.families.control_flow import loop, scalar
+from qcompiler.passes.legalize.families.control_flow import loop
 from qcompiler.passes.legalize.families.products import dense
 from qcompiler.passes.legalize.registry import decomposes
 
@@ -123,7 +123,7 @@ def _direction(
     projected, running = dense(b, x, weights, bias), _running(b, node, x)
     zeros = b.Expand(np.float32(0), b.vector([b.size(x, 1), recurrence.extent(1)]))
     initial = [own(position, node.attr("layout")) or zeros for position in ((5, 6) if node.op == "LSTM" else (5,))]
-    steps = scalar(b, b.size(x, 0))
+    steps = b.scalar(b.size(x, 0))
     last = b.Sub(steps, 1)
 
     def step(inner: Builder, number: Tensor, proceed: Tensor, state: list[Tensor]) -> list[Tensor]:

@@ -14,7 +14,7 @@ BRANCHES = """g (float[N,8] x, bool c) => (float[] y) {
 }"""
 
 
-def looping(limit, go_on, inputs="", shape="2,8"):
+def looping(limit, go_on, inputs="", shape="2,8", width=8):
     return model(
         f"""g (float[{shape}] x{inputs}) => (float[] last, float[] all) {{
             last, all = Loop({limit}, yes, x)
@@ -25,9 +25,10 @@ def looping(limit, go_on, inputs="", shape="2,8"):
                 {go_on}
             }}>
         }}""",
-        w=(8, 8),
+        w=(width, width),
         yes=True,
         three=3,
+        hundred=100,
         many=10_000,
     )
 
@@ -84,3 +85,8 @@ def test_scan_backward_along_another_axis(steps):
                 }}>
         }}""")
     )
+
+
+def test_large_weights_are_not_repeated():
+    proto = looping("hundred", "on = Identity(go)", shape="1,128", width=128)
+    assert len(build(proto).data) < 2 * 128 * 128
