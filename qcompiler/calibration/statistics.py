@@ -31,6 +31,8 @@ def stream(session: Any, graph: Graph, samples: Iterable[Feeds], lanes: int = 1)
         try:
             return list(session.run(None, stored(graph, feeds)))
         except RUNTIME_ERRORS as error:
+            if "Failed to allocate" in str(error) or "bad_alloc" in str(error):
+                raise MemoryError from error
             raise UsageError(
                 f"the model does not run on calibration sample {index}: {first_line(error)}\n"
                 "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
