@@ -108,7 +108,7 @@ class _Tensors(dict):
         detail = self.details[name]
         if not detail["shape"].all():
             return np.zeros(detail["shape"], detail["dtype"])
-        return self.interpreter.get_tensor(detail["index"])
+        return np.asarray(self.interpreter.get_tensor(detail["index"]))
 
 
 def _check_kernels(graph, tensors, kernels):
