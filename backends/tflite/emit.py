@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, as_bytes
+from qcompiler.backends.tflite.aliasing import protect_shared_memory
 from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Slot, Subgraph
@@ -61,6 +62,8 @@ def _store_as_half(subgraph: Subgraph) -> None:
 
 
 def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
+    for subgraph in subgraphs:
+        protect_shared_memory(subgraph)
     major, minor = _oldest_runtime(subgraphs, context.options.runtime_version)
     notes = [f"needs TFLite or LiteRT {major}.{minor} or newer"]
     metadata = encoded(graph.metadata) | {"min_runtime_version": f"{major}.{minor}.0".encode().ljust(16, b"\0")}

@@ -10,9 +10,10 @@ from qcompiler.backends.tflite.emit import emit, emit_half, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.narrowing import narrowed
 from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
+from qcompiler.backends.tflite.steep import tabulate_steep
 from qcompiler.backends.tflite.versions import OLDEST
 
-_OWN_PASSES = (*XNNPACK_PASSES, adjoint_products)
+_OWN_PASSES = (*XNNPACK_PASSES, adjoint_products, tabulate_steep)
 _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
 
 

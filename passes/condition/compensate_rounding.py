@@ -52,7 +52,7 @@ def compensate(
         return
     moments = gather_moments(graph, context, layers, weighted)
     limit = context.target.scheme.fast_weight_limit
-    narrow = [node for node in moments if limit and node.precision is Precision.INT8 and not ops.is_depthwise(node)]
+    narrow = [node for node in moments if limit and node.precision is Precision.INT8 and not ops.is_channelwise(node)]
     for node in narrow:
         node.attrs["_narrow_weights"] = True
     for node, sums in context.progress.track("rounding", moments.items(), len(moments)):

@@ -15,7 +15,7 @@ def natural_grid(node: Node, context: Context) -> Quant:
     """Symmetric, and as fine as the weights allow."""
     scheme, weights, axis = context.target.scheme, node.inputs[1], ops.OUTPUT_CHANNEL_AXIS[node.op]
     # Only the dense kernels of a target with a fast limit have trouble with signed weights.
-    dense = node.precision.static and not ops.is_depthwise(node)
+    dense = node.precision.static and not ops.is_channelwise(node)
     narrow = scheme.fast_weight_limit if dense and node.attrs.get("_narrow_weights") else None
     unsigned = (
         scheme.unsigned_weights and node.precision.static and (not scheme.fast_weight_limit or (dense and not narrow))

@@ -17,7 +17,7 @@ def weight_noise(
     louder_out = np.broadcast_to(output_gain, groups * outputs).reshape(groups, outputs)
     peak = (np.abs(rows).max(3) / louder_in).max(2) * louder_out
     scheme = context.target.scheme
-    limit = 127 if ops.is_depthwise(node) else scheme.fast_weight_limit or 127
+    limit = 127 if ops.is_channelwise(node) else scheme.fast_weight_limit or 127
     step = (peak if scheme.per_channel else peak.max()) / limit
     power = (x.variance.reshape(groups, 1, inputs) * louder_in**2).sum(2) * taps
     return float((y.by_channel.reshape(groups, outputs) * (step / louder_out) ** 2 / 12 * power).sum())

@@ -57,6 +57,11 @@ def is_depthwise(node: Node) -> bool:
     return node.op == "Conv" and node.inputs[1].dims[1] == 1 and node.attr("group") > 1
 
 
+def is_channelwise(node: Node) -> bool:
+    """A depthwise convolution with one output for each channel. ONNX Runtime runs other ones as dense products."""
+    return is_depthwise(node) and node.inputs[1].dims[0] == node.attr("group")
+
+
 def channel_axis(node: Node) -> int:
     """Where the channels of a weighted node's input and output are, before layout."""
     return node.output.rank - 1 if node.op == "Linear" else 1

@@ -11,13 +11,12 @@ def _image(s):
 
 
 def _window(s, x, dilates=True):
-    spatial = x.rank - 2
-    kernel = [s.number(1, min(size + 1, 3)) for size in x.shape[2:]]
+    kernel = [s.number(1, min(size, 3)) for size in x.shape[2:]]
     attrs = {"kernel_shape": kernel, "strides": [s.one(1, 1, 2, 3) for _ in kernel]}
     if s.chance(0.2) and all(stride <= size for stride, size in zip(attrs["strides"], kernel)):
         return attrs | {"auto_pad": s.one("SAME_UPPER", "SAME_LOWER", "VALID")}
     if dilates and s.chance(0.2):
-        attrs["dilations"] = s.numbers(spatial, 1, 2)
+        attrs["dilations"] = [s.number(1, 1 + (2 * reach - 1 <= size)) for reach, size in zip(kernel, x.shape[2:])]
     return attrs | {"pads": [size // 2 if s.chance(0.6) else s.number(0, size - 1) for size in kernel * 2]}
 
 

@@ -32,9 +32,14 @@ class Fault(Exception):
     """Its first argument is the kind of fault."""
 
 
+def compiled(trial):
+    whole = [{name: array[None] for name, array in sample.items()} for sample in trial.samples]  # or batches are split
+    return qcompiler.compile(trial.model, calibration=whole, no_verify=True, **trial.options)
+
+
 def judge(trial):
     try:
-        result = qcompiler.compile(trial.model, calibration=trial.samples, no_verify=True, **trial.options)
+        result = compiled(trial)
         for sample in trial.samples:
             _check(trial, result, sample)
     except Fault as fault:
@@ -55,13 +60,13 @@ def _check(trial, result, sample):
     rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in graph.all_nodes())
     noise = _INTEGER_NOISE if rounded else _HALF_NOISE if target.endswith("fp16") else _FLOAT_NOISE
 
-    def compare(what, actual, noise):
+    def compare(what, actual, noise, where):
         if problem := disagreement(trial.model, sample, expected, actual, noise):
-            raise Fault(f"{what} differs from the source", problem)
+            raise Fault(f"{what} differs from the source", f"on {where}, {problem}")
 
     if rounded:
         planned = compilation.inspector.planned
-        compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE)
+        compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE, "ONNX Runtime")
     for kernels in KERNELS if target.startswith("tflite") else ("fused", "unfused"):
         if kernels in KERNELS:
             if rounded:
@@ -73,7 +78,7 @@ def _check(trial, result, sample):
         if any(actual[t.name].dtype != (t.stored_dtype if t.quant else expected[t.name].dtype) for t in graph.outputs):
             raise Fault("an output has another type", str({name: value.dtype for name, value in actual.items()}))
         real = {t.name: t.quant.dequantize(actual[t.name]) if t.quant else actual[t.name] for t in graph.outputs}
-        compare(f"the {'integer' if rounded else 'float'} file", real, noise)
+        compare(f"the {'integer' if rounded else 'float'} file", real, noise, kernels)
 
 
 def _simulate(graph, outputs, feeds):

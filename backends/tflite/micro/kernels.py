@@ -40,7 +40,7 @@ _MOST_AXES, _MOST_JOINED = 6, 10
 
 # The same limits by ONNX op, where a row can state them.
 _NO_ROW = (
-    "ArgMax ArgMin BitCast BitwiseXor Gelu Loop LRN Mod NonMaxSuppression NonZero "
+    "ArgMax ArgMin BitCast BitwiseXor Gelu Loop Mod NonMaxSuppression NonZero "
     "Pow Range ReduceProd ScatterND Sign Tile TopK"
 )
 _NO_INTEGERS = "Exp Log"

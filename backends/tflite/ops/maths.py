@@ -50,8 +50,15 @@ def exp(out: Emitter, node: Node) -> None:
     out.add("EXP", node.inputs, node.outputs)
 
 
+def _rsqrt(x: Array) -> Array:
+    return 1 / np.sqrt(x)
+
+
 @lowers("Rsqrt", "Log", precisions=INTEGER, uint8=False, risk=_STEEP, cost=UNDELEGATED)
 def of_positives(out: Emitter, node: Node) -> None:
+    if node.attrs.get("_tabulated"):
+        look_up(out, node, lambda x: (np.log if node.op == "Log" else _rsqrt)(np.maximum(x, 0)))
+        return
     x = out.slot(node.inputs[0])
     if x.quant and x.quant.bounds[0] < 0:  # noise below zero would stop the kernel
         x = out.add("MAXIMUM", [x, out.like(node.inputs[0], 0)], [out.temporary(node.inputs[0])], "MaximumMinimum")

@@ -1,4 +1,4 @@
-"""Pools, over pixels or over channels."""
+"""Pools. LRN has no row, since its reference kernel leaves the last channel out of each window."""
 
 from qcompiler.backend import Node, Scale, Window
 from qcompiler.backends.tflite.ops.weighted import window_objection, window_options
@@ -30,18 +30,6 @@ def pool(out: Emitter, node: Node) -> None:
     options = window_options(node) | {"FilterHeight": height, "FilterWidth": width}
     code = "MAX_POOL_2D" if node.op == "MaxPool" else "AVERAGE_POOL_2D"
     out.add(code, node.inputs, node.outputs, "Pool2D", FusedActivationFunction=activation(node), **options)
-
-
-def _lrn_objection(node: Node) -> str | None:
-    return None if node.output.rank == 4 and node.attr("size") % 2 else "LRN takes an image and an odd size"
-
-
-@lowers("LRN", objects=_lrn_objection, channels_last=True)
-def local_response(out: Emitter, node: Node) -> None:
-    size = node.attr("size")
-    options = {"Radius": size // 2, "Bias": node.attr("bias"), "Alpha": node.attr("alpha") / size}
-    table = "LocalResponseNormalization"
-    out.add("LOCAL_RESPONSE_NORMALIZATION", node.inputs, node.outputs, table, Beta=node.attr("beta"), **options)
 
 
 declare("AVERAGE_POOL_2D MAX_POOL_2D", Versions(2, 3))
