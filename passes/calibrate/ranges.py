@@ -9,6 +9,7 @@ from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.calibration.statistics import Tap, observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Range
+from qcompiler.passes.scales.groups import fixed_grid
 
 _SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
 _SYNTHETIC_HEADROOM = 2.0  # photos drive a network harder than anything drawn
@@ -49,6 +50,8 @@ def calibrate(graph: Graph, context: Context) -> None:
             found = Range(float(stats.low.min()), float(stats.high.max())) if finite else Range(-math.inf, math.inf)
             if finite and taps[source][0] == 1 and _same_channels(tensor, source):
                 found = replace(found, by_channel=(stats.low, stats.high))
+            if fixed := fixed_grid(tensor, context):
+                found = replace(found, fixed_step=fixed.step)
             tensor.observed = _with_headroom(source, found) if data.synthetic else found
 
 

@@ -4,6 +4,7 @@ A depthwise convolution undoes that for free, since its weights have a scale a c
 precision, and a gate such as SiLU's with one more Mul, so each region is equalized as far as its sensitivity repays.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from qcompiler.passes.weights.noise import weight_noise
 
 _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
 _DEVIATIONS = 4
-_STRENGTHS = (0.25, 0.5, 0.75, 1.0)
+_STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
 _LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
 _GATE_BUDGET = 0.04  # of the model's time
 _LEAST_GAIN = 0.002  # of the model's noise; less does not repay the risk of clipping
@@ -33,6 +34,7 @@ _GATE_REACH = 6.25
 class _Offer:
     region: Region
     gain: Array  # of each channel
+    common: float  # the factor in it that all channels share
     saving: float  # in noise
     cost: float  # in time
 
@@ -76,24 +78,30 @@ def _placed(gain: Array, offset: int, channels: int) -> Array:
 
 
 def _best_offer(region: Region, context: Context, deviations: float) -> _Offer | None:
-    room, before_activation = np.full(region.channels, np.inf), region.source.output.sensitivity
+    before_activation, levels = region.source.output.sensitivity, _gate_levels(context)
     if before_activation is None or before_activation.variance.size != region.channels:
         return None
     # A channel that seldom fires has shown little of how far it can go. Its spread before the activation shows more.
     margin = deviations * np.sqrt(before_activation.variance)
-    for tensor, offset in region.tensors:
-        low, high = _bounds(tensor)
-        peak = np.maximum(high, -low)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            room = np.fmin(room, _FILL * peak.max() / (peak[offset : offset + region.channels] + margin))
-    levels = _gate_levels(context)
-    room = np.clip(np.where(np.isfinite(room), room, 1), 1, levels)  # a channel that never fired tells nothing
-    gains = [np.asarray(levels / np.ceil(levels / room**strength), np.float32) for strength in _STRENGTHS]
-    noises = [_noise(region, gain, context) for gain in (np.ones(region.channels, np.float32), *gains)]
-    best = int(np.argmin(noises))
+    rooms = [(tensor.dims[1] > region.channels, _room(tensor, offset, margin)) for tensor, offset in region.tensors]
+    # Beside louder branches in a Concat, all the channels can grow together before any grows alone.
+    together = max(min((float(room.min()) for joined, room in rooms if joined), default=1.0), 1.0)
+    alone = np.clip(np.min([room / (together if joined else 1) for joined, room in rooms], axis=0), 1, levels)
     added = sum(gate.op != "Mul" for gate in region.gates) * region.source.output.typical_size
     cost = added * context.target.costs.element[region.source.precision] * 2  # it broadcasts, which is slower
-    return _Offer(region, gains[best - 1], noises[0] - noises[best], cost) if best else None
+    present, offers = _noise(region, np.ones(region.channels, np.float32), context), []
+    for common, strength in itertools.product(sorted({1.0, together}), _STRENGTHS):
+        gain = np.asarray(common * levels / np.ceil(levels / alone**strength), np.float32)
+        offers.append(_Offer(region, gain, common, present - _noise(region, gain, context), cost))
+    return max(offers, key=lambda offer: offer.saving)
+
+
+def _room(tensor: Tensor, offset: int, margin: Array) -> Array:
+    """How far each of a region's channels can grow within a tensor's range."""
+    low, high = _bounds(tensor)
+    peak = np.maximum(high, -low)
+    reach = peak[offset : offset + len(margin)] + margin
+    return np.asarray(_FILL * peak.max() / np.maximum(reach, reach.max() * 1e-3 + 1e-30))
 
 
 def _gate_levels(context: Context) -> int:
@@ -142,15 +150,16 @@ def _apply(graph: Graph, offer: _Offer, context: Context, before: dict[Node, lis
         assert shift is not None
         node.inputs = [shift.x, b.const(shift.shift * gain[:, None, None])]
     for gate in region.gates:
-        before[gate] = _unscale_gate(Builder(graph, gate), gate, source, gain, unscaled, _gate_levels(context))
+        before[gate] = _unscale_gate(Builder(graph, gate), gate, offer, unscaled, _gate_levels(context))
 
 
-def _unscale_gate(b: Builder, gate: Node, source: Node, gain: Array, unscaled: Range, levels: int) -> list[Node]:
+def _unscale_gate(b: Builder, gate: Node, offer: _Offer, unscaled: Range, levels: int) -> list[Node]:
+    source = offer.region.source
     x = source.output
     factor = 1 / 6 if gate.op == "HardSwish" else next((t.scalar for t in gate.inputs if t.scalar is not None), 1.0)
-    inverse = b.const((factor / gain)[:, None, None], np.float32)
+    inverse = b.const((factor / offer.gain)[:, None, None], np.float32)
     if factor > 0:
-        inverse.pinned = Quant.of(factor / levels, 127 - levels, np.int8)
+        inverse.pinned = Quant.of(factor / offer.common / levels, 127 - levels, np.int8)
     if gate.op == "Mul":
         gate.inputs = [x, inverse]
         return []

@@ -6,6 +6,7 @@ from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.plan.capability import above_int8, assign
 
 _NORMS = ("LayerNormalization", "RMSNormalization")
+_FEWEST_NORMS = 4  # with fewer and no attention, the guard measures each instead
 _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
 
 
@@ -13,6 +14,9 @@ _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth 
 def plan_transformers(graph: Graph, context: Context) -> None:
     """Keep a transformer's activations above int8, and scale the inputs of its Linear layers for each token."""
     region = [node for node in graph.nodes if node.op in _NORMS or node.fragile in _NORMS or _is_attention(node)]
+    norms = sum(node.op in _NORMS or node.op == "Rsqrt" for node in region)
+    if norms < _FEWEST_NORMS and not any(map(_is_attention, region)):
+        return
     seen = set(region)
     for node in region:
         for tensor in ops.data_tensors(node):

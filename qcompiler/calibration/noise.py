@@ -17,7 +17,9 @@ def step_of(tensor: Tensor, levels: int = 255) -> float:
     if tensor.pinned:
         return tensor.pinned.step
     observed = tensor.observed
-    return 0.0 if observed is None else (max(observed.high, 0) - min(observed.low, 0)) / levels
+    if observed is None:
+        return 0.0
+    return observed.fixed_step or (max(observed.high, 0) - min(observed.low, 0)) / levels
 
 
 def tensor_noise(tensor: Tensor, levels: int = 255) -> float:

@@ -12,6 +12,7 @@ class Range:
     low: float
     high: float
     by_channel: tuple[Array, Array] | None = field(default=None, compare=False)  # lows and highs along axis 1
+    fixed_step: float = 0.0  # the scale that its producer's kernel dictates, however little of that range it uses
 
     @property
     def peak(self) -> float:

@@ -43,7 +43,8 @@ def verify(artifact: Artifact, graph: Graph, context: Context) -> Verdict:
     if not data.real_verdict and target.quantizes:
         return Verdict(True, f"runs on {runtime}; synthetic inputs say nothing of its quality")
     kind = "synthetic" if not data.real_verdict else "already seen" if data.seen else "unseen"
-    return Verdict(True, f"on {runtime}, over {len(data.verdict)} {kind} samples", tuple(scores))
+    samples = f"{len(data.verdict)} {kind} sample" + "s" * (len(data.verdict) > 1)
+    return Verdict(True, f"on {runtime}, over {samples}", tuple(scores))
 
 
 def _run(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> None:

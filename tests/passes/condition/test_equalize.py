@@ -51,3 +51,19 @@ def test_a_tensor_that_is_an_output_keeps_its_scale():
     source.graph.output.add(name="a")
     graph, _ = run_until("equalize-channels", source)
     assert graph_fidelity(source, graph) > 100
+
+
+@pytest.mark.parametrize("activation", ["a = Relu(t)", "s = Sigmoid(t)  a = Mul(t, s)"])
+def test_a_quiet_branch_is_brought_up_to_its_neighbour_in_a_concat(activation):
+    rng, loudness = np.random.default_rng(0), np.repeat([300, 1], 4)
+    source = model(
+        f"""g (float[1,64,8,8] x) => (float[1,64,8,8] y) {{
+            loud = Conv(x, first)  t = Conv(x, second)  {activation}
+            both = Concat<axis=1>(loud, a)  y = Conv<pads=[3,3,3,3]>(both, third)
+        }}""",
+        first=rng.standard_normal((4, 64, 1, 1)) * 40,
+        second=(4, 64, 1, 1),
+        third=rng.standard_normal((64, 8, 7, 7)) / loudness[:, None, None],
+    )
+    assert graph_fidelity(source, run_until("equalize-channels", source)[0]) > 100
+    assert fidelity(source, build(source).data) > 24

@@ -96,3 +96,8 @@ def test_o3_is_no_worse_than_o2_and_says_what_it_kept():
     usual, searched = (build(SWAMPED, opt_level=level) for level in (2, 3))
     assert fidelity(SWAMPED, searched.data) >= fidelity(SWAMPED, usual.data) - 0.5
     assert any("the search kept" in note for note in searched.report["notes"])
+
+
+def test_small_probabilities_escape_the_fixed_scale_of_softmax():
+    source = model("g (float[1,16] x) => (float[1,300] y) { t = MatMul(x, w)  y = Softmax(t) }", w=(16, 300))
+    assert fidelity(source, build(source, opt_level=1).data) < 15 < 30 < fidelity(source, build(source).data)
