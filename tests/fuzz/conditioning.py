@@ -4,11 +4,19 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from qcompiler.ir import ops
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
 
 _SHAKES = 12
 _MARGIN = 8
 _UNIT_RANGED = ("Sigmoid", "Tanh", "Softmax", "Erf", "Gelu", "Mish", "Softplus", "Elu", "Selu", "Celu", "HardSigmoid")
+_SAME_SCALE = {
+    *ops.MOVEMENTS,
+    *ops.COMPARISONS,
+    *ops.CLAMPS,
+    *("AveragePool", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Resize", "TopK", "Trilu", "Dropout"),
+    *("Max", "Min", "Where", "ScatterElements", "ScatterND", "Sum", "Mean", "ReverseSequence"),
+}
 
 
 def evaluate(model, sample):
@@ -64,23 +72,20 @@ def _movement(model, sample, noise):
 
 def _with_noise_inputs(model, values):
     """The model with an input added to each float operand and output; and each input's shape and full size."""
-    shaken, sizes = onnx.ModelProto.FromString(model.SerializeToString()), {}
-    graph, floors = shaken.graph, {n.output[0]: 1.0 for n in model.graph.node if n.op_type in _UNIT_RANGED}
-    nodes = []
+    shaken, reach, sizes, nodes = onnx.ModelProto.FromString(model.SerializeToString()), _reaches(model, values), {}, []
+    graph = shaken.graph
 
     def noisy(name):
-        if not name or values[name].dtype != np.float32:
+        if name not in reach:
             return name
         error, result = f"noise{len(sizes)}", f"noisy{len(sizes)}"
-        sizes[error] = values[name].shape, max(floors.get(name, 0), peak(values[name]), 1e-3)
+        sizes[error] = values[name].shape, reach[name]
         graph.input.append(helper.make_tensor_value_info(error, onnx.TensorProto.FLOAT, values[name].shape))
         nodes.append(helper.make_node("Add", [name, error], [result]))
         return result
 
     for node in onnx.ModelProto.FromString(model.SerializeToString()).graph.node:
-        data = 1 if node.op_type in ("Resize", "QuantizeLinear", "DequantizeLinear", "OneHot") else len(node.input)
-        # A result may be held on the grid of its inputs, so its errors may be as large as theirs.
-        floors |= {name: max(floors.get(name, 0), *_float_peaks(values, node.input)) for name in node.output}
+        data = 1 if node.op_type in ("Resize", "NonMaxSuppression") else len(node.input)
         node.input[:data] = [noisy(name) for name in node.input[:data]]
         nodes.append(node)
     for info in graph.output:
@@ -90,5 +95,13 @@ def _with_noise_inputs(model, values):
     return shaken, sizes
 
 
-def _float_peaks(values, names):
-    return [0.0, *(peak(values[name]) for name in names if name and values[name].dtype == np.float32)]
+def _reaches(model, values):
+    """For each float tensor, the size that its errors are in proportion to: that of the grid it may be held on."""
+    reach = {name: max(peak(array), 1e-3) for name, array in values.items() if array.dtype == np.float32}
+    for node in model.graph.node:
+        least = max([node.op_type in _UNIT_RANGED, *(peak(values[name]) for name in node.input if name in reach)])
+        reach |= {name: max(reach[name], least) for name in node.output if name in reach}
+    groups = [reach.keys() & {*node.input, *node.output} for node in model.graph.node if node.op_type in _SAME_SCALE]
+    for group in groups * len(groups):
+        reach |= dict.fromkeys(group, max((reach[name] for name in group), default=0))
+    return reach

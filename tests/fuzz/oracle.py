@@ -16,6 +16,7 @@ from tests.fuzz.conditioning import disagreement, distance, peak
 from tests.support import KERNELS, run_onnx
 
 _FLOAT_NOISE, _HALF_NOISE, _INTEGER_NOISE = 1e-5, 1e-3, 1e-2
+_ONNX_MODES = {"onnx-qdq": ("fused", "unfused")}  # the others are for runtimes that fuse in their own ways
 # How far one kernel may be from its simulation: steps of its output, and shares of that output's largest value.
 _STEPS = 3
 _SHARE = {Precision.FLOAT: 1e-3, Precision.INT8: 0.0, Precision.INT16: 0.01, Precision.DYNAMIC: 0.1}
@@ -67,7 +68,7 @@ def _check(trial, result, sample):
     if rounded:
         planned = compilation.inspector.planned
         compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE, "ONNX Runtime")
-    for kernels in KERNELS if target.startswith("tflite") else ("fused", "unfused"):
+    for kernels in KERNELS if target.startswith("tflite") else _ONNX_MODES.get(target, ("unfused",)):
         if kernels in KERNELS:
             if rounded:
                 _check_kernels(graph, _run_tflite(result.data, feeds, kernels, every_tensor=True), kernels)

@@ -72,7 +72,8 @@ def generate(seed):
     )
     sample = {value.name: value.array for value in inputs}
     longer = sample | {v.name: np.concatenate([v.array, v.array[:1] * 0.9]) for v in batched}
-    samples = [sample, longer] if batched and _suits(model, longer) else [sample]
+    checked = all(value.array.size for value in (*s.inputs, *s.constants))  # ONNX Runtime lets empty tensors misfit
+    samples = [sample, longer] if batched and checked and _suits(model, longer) else [sample]
     return Trial(model, samples, _options(s))
 
 

@@ -53,10 +53,10 @@ def prelu(b: Builder, node: Node) -> Replacement:
 @decomposes("Elu", "Selu", "Celu")
 def scaled_elu(b: Builder, node: Node) -> Replacement:
     x, alpha = node.inputs[0], node.attr("alpha")
-    if node.op == "Celu":
-        return b.Mul(b.Elu(b.Div(x, alpha)), alpha) if alpha > 0 else None
-    if node.op == "Elu" and alpha == 1:
-        return b.Add(b.Relu(x), b.Sub(b.Exp(b.Clip(x, None, 0.0)), 1.0))
+    if node.op == "Celu" and alpha > 0:
+        return b.Mul(b.Elu(b.Div(x, alpha)), alpha)
+    if node.op == "Celu" or (node.op == "Elu" and alpha == 1):
+        return b.Add(b.Relu(x), b.Mul(b.Sub(b.Exp(b.Div(b.Clip(x, None, 0.0), alpha)), 1.0), alpha))
     bent = b.LeakyRelu(b.Elu(x), alpha=alpha)
     return b.Mul(bent, node.attr("gamma")) if node.op == "Selu" else bent
 

@@ -31,7 +31,7 @@ BODIES = {
 
 def graph(name):
     return model(
-        f"g (float[4, 16] x, int64[16] ids) => (float[] y) {{ size = Abs(x) positive = Add(size, one) {BODIES[name]} }}",
+        f"g (float[4, 16] x, int64[16] ids) => (float[] y) {{ a = Abs(x) positive = Add(a, one) {BODIES[name]} }}",
         one=1.0,
         power=1.7,
         gain=(16,),
