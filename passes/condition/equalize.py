@@ -83,7 +83,7 @@ def _best_offer(region: Region, context: Context, deviations: float) -> _Offer |
         return None
     # A channel that seldom fires has shown little of how far it can go. Its spread before the activation shows more.
     margin = deviations * np.sqrt(before_activation.variance)
-    rooms = [(tensor.dims[1] > region.channels, _room(tensor, offset, margin)) for tensor, offset in region.tensors]
+    rooms = [(tensor.extent(1) > region.channels, _room(tensor, offset, margin)) for tensor, offset in region.tensors]
     # Beside louder branches in a Concat, all the channels can grow together before any grows alone.
     together = max(min((float(room.min()) for joined, room in rooms if joined), default=1.0), 1.0)
     alone = np.clip(np.min([room / (together if joined else 1) for joined, room in rooms], axis=0), 1, levels)
