@@ -1,5 +1,6 @@
 """The rewrites that were measured to help each CPU runtime."""
 
+from qcompiler.passes.accelerate.align_channels import align_channels
 from qcompiler.passes.accelerate.convolve_before_upsampling import convolve_before_upsampling
 from qcompiler.passes.accelerate.fold_shuffles import fold_shuffles
 from qcompiler.passes.accelerate.hoist_clamps import hoist_clamps
@@ -8,4 +9,4 @@ from qcompiler.passes.accelerate.subpixel import subpixel_convolutions
 from qcompiler.passes.accelerate.widen_taps import widen_taps
 
 XNNPACK_PASSES = (fold_shuffles, convolve_before_upsampling, hoist_clamps, widen_taps, stay_delegated)
-ONNX_RUNTIME_PASSES = (subpixel_convolutions, fold_shuffles, convolve_before_upsampling, hoist_clamps)
+ONNX_RUNTIME_PASSES = (subpixel_convolutions, fold_shuffles, convolve_before_upsampling, hoist_clamps, align_channels)
