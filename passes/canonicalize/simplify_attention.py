@@ -43,7 +43,7 @@ def _mask_size(tensor: Tensor, depth: int = _FARTHEST) -> float:
     if ops.is_heavy(node):
         return 0
     if (step := scalar_step(node)) and not step.shift.any():
-        return abs(step.gain.item()) * _mask_size(step.x, depth - 1)
+        return abs(float(step.gain.item())) * _mask_size(step.x, depth - 1)
     if node.op in ("Add", "Sub", "Where", *ops.MOVEMENTS):
         sizes = [_mask_size(operand, depth - 1) for operand in ops.data_inputs(node)]
         return sum(sizes) if node.op in ("Add", "Sub") else float(np.max(sizes))

@@ -137,6 +137,10 @@ def _unchanged(node: Node, data: Elements, *_: Elements) -> Elements:
     return data
 
 
+def _cast(node: Node, data: Elements) -> Elements | None:
+    return data if node.output.dtype in (np.int32, np.int64) else None
+
+
 def _columnwise(node: Node, *both: Elements) -> Elements:
     return tuple(_arithmetic(node.op, *column) for column in _columns(*both))
 
@@ -161,7 +165,7 @@ def _where(node: Node, *operands: Elements) -> Elements:
 _RULES: dict[str, Callable[..., Elements | None]] = {
     **dict.fromkeys(ops.RESHAPES, _unchanged),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _columnwise),
-    "Cast": lambda node, data: data if node.output.dtype in (np.int32, np.int64) else None,
+    "Cast": _cast,
     "Concat": lambda node, *parts: sum(parts, ()),
     "Equal": lambda node, *both: tuple(_equal(*column) for column in _columns(*both)),
     "Gather": _gather,
