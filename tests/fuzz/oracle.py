@@ -58,7 +58,9 @@ def _check(trial, result, sample):
     graph = compilation.context.judge.without_probes(compilation.graph)
     names, feeds = [tensor.name for tensor in graph.outputs], stored(graph, sample)
     expected = dict(zip(names, open_session(trial.model, threads=1, optimize=False).run(None, sample)))
-    rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in graph.all_nodes())
+    planned = compilation.inspector.planned
+    nodes = (*planned.all_nodes(), *graph.all_nodes())
+    rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in nodes)
     noise = _INTEGER_NOISE if rounded else _HALF_NOISE if target.endswith("fp16") else _FLOAT_NOISE
 
     def compare(what, actual, noise, where):
@@ -66,7 +68,6 @@ def _check(trial, result, sample):
             raise Fault(f"{what} differs from the source", f"on {where}, {problem}")
 
     if rounded:
-        planned = compilation.inspector.planned
         compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE, "ONNX Runtime")
     for kernels in KERNELS if target.startswith("tflite") else _ONNX_MODES.get(target, ("unfused",)):
         if kernels in KERNELS:

@@ -27,7 +27,7 @@ def _spread(b: Builder, node: Node, parameter: Tensor) -> Tensor:
 def _codes(b: Builder, node: Node) -> Tensor:
     """What a QuantizeLinear gives, as floats."""
     try:
-        limits = ml_dtypes.iinfo(node.output.dtype)
+        limits = ml_dtypes.iinfo(node.output.dtype)  # type: ignore[no-untyped-call]
     except ValueError:
         raise Unsupported(f"activations cannot be quantized to {node.output.dtype}") from None
     steps, zero = b.Round(b.Div(_real(b, node.inputs[0]), _spread(b, node, node.inputs[1]))), node.input(2)
