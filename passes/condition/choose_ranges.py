@@ -15,6 +15,7 @@ _PERCENTILE = 0.9999
 _FRACTIONS = np.geomspace(1, 1 / 16, 48)
 # Clipping errors all have one sign and fall on neighbouring elements, and unseen data has longer tails.
 _CLIPPING_PENALTY = 4
+_FEWEST_VALUES = 512  # with fewer, one value whose sampled gradient happens to vanish would be clipped away
 
 
 @graph_pass("choose-ranges", Stage.CONDITION)
@@ -41,7 +42,7 @@ def _apply(graph: Graph, context: Context, method: str) -> None:
             continue
         if method == "percentile":
             tensor.observed = clipped(observed, *_percentiles(histogram))
-        elif tensor not in whole:
+        elif tensor not in whole and histogram.counts.sum() >= _FEWEST_VALUES:
             levels = min(
                 (LEVELS[n.precision] for n in (*tensor.inputs, *tensor.outputs) if n.precision.static), default=255
             )
