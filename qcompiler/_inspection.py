@@ -9,7 +9,8 @@ from qcompiler._files import write_files
 from qcompiler._pass_manager import Context, Pass, Stage
 from qcompiler.calibration.ports import Feeds
 from qcompiler.ir import Graph
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import stored
 from qcompiler.ir.serialization import onnx_files
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.verify.scoring import sqnr

@@ -10,8 +10,9 @@ from qcompiler.calibration.gradients import Tracer
 from qcompiler.calibration.patches import patches
 from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.statistics import stream
-from qcompiler.ir import Array, Builder, Graph, Node, ops
+from qcompiler.ir import Array, Graph, Node, ops
 from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import probe_copy
 from qcompiler.passes.canonicalize.affine import as_rows
 
 _WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
@@ -81,12 +82,11 @@ def gather_moments(graph: Graph, context: Context, layers: Sequence[Node], weigh
 
 
 def _plain(graph: Graph, context: Context, layers: Iterable[Node], feeds: Iterable[Feeds]) -> Iterator[Sighting]:
-    probe = graph.copy()
-    twins, b = dict(zip(graph.values(), probe.values())), Builder(probe)
+    b, twins = probe_copy(graph)
     taps = {node: (twins[node.inputs[0]], b.Shape(twins[node.output])) for node in layers}
-    probe.nodes += b.nodes
+    b.graph.nodes += b.nodes
     wanted = list(dict.fromkeys(tensor for pair in taps.values() for tensor in pair))
-    for results in stream(export(probe, wanted).session(), graph, feeds):
+    for results in stream(export(b.graph, wanted).session(), graph, feeds):
         found = dict(zip(wanted, results))
         yield from ((node, found[x], tuple(found[shape].tolist()), None) for node, (x, shape) in taps.items())
 

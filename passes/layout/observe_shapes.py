@@ -1,6 +1,7 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Builder, Graph
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir import Graph
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import probe_copy, stored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 
 
@@ -13,12 +14,11 @@ def observe_shapes(graph: Graph, context: Context) -> None:
     feeds = context.data.example()
     for tensor in graph.inputs:
         tensor.example = None if tensor.is_static else feeds[tensor.name].shape
-    probe = graph.copy()
-    twins, b = dict(zip(graph.values(), probe.values())), Builder(probe)
+    b, twins = probe_copy(graph)
     shapes = {tensor: b.Shape(twins[tensor]) for tensor in dynamic}
-    probe.nodes += b.nodes
+    b.graph.nodes += b.nodes
     try:
-        results = export(probe, list(shapes.values())).session(optimize=False).run(None, stored(graph, feeds))
+        results = export(b.graph, list(shapes.values())).session(optimize=False).run(None, stored(graph, feeds))
     except RUNTIME_ERRORS:  # synthetic inputs may not suit the model; verification says so
         return
     for tensor, shape in zip(shapes, results):

@@ -13,9 +13,10 @@ import numpy as np
 from qcompiler._errors import UsageError, first_line
 from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.reuse import reusable
-from qcompiler.ir import Array, Builder, Graph, Tensor
+from qcompiler.ir import Array, Graph, Node, Tensor
 from qcompiler.ir.annotations import Channels
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import probe_copy, stored
 from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 
@@ -58,22 +59,27 @@ class _Running:
     count: int = 1
 
 
-@reusable
-def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
-    """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
-    probe = graph.copy()
-    twins, b, outputs = dict(zip(graph.values(), probe.values())), Builder(probe), []
-    after: dict[Any, Any] = {}
+def _with_reductions(graph: Graph, taps: Sequence[Tap]) -> tuple[Graph, list[Tensor]]:
+    """A copy of the graph, and in it the lows, the highs and the means of each tap in turn."""
+    b, twins = probe_copy(graph)
+    outputs = []
+    after: dict[Node, list[Node]] = {}
     for tensor, axis in taps:
         x = twins[tensor]
         axes = None if axis is None else np.array([other for other in range(x.rank) if other != axis], np.int64)
+        only_channels = axes is not None and not axes.size
         for op in ("ReduceMin", "ReduceMax", "ReduceMean"):
-            outputs.append(
-                b.Identity(x) if axes is not None and not axes.size else b.op(op, [x, axes], {"keepdims": 0})[0]
-            )
-        after.setdefault(x.producer or probe.nodes[0], []).extend(b.nodes)
+            outputs.append(b.Identity(x) if only_channels else b.op(op, [x, axes], {"keepdims": 0})[0])
+        after.setdefault(x.producer or b.graph.nodes[0], []).extend(b.nodes)
         b.nodes = []
-    insert(probe, {}, after)
+    insert(b.graph, {}, after)
+    return b.graph, outputs
+
+
+@reusable
+def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
+    """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
+    probe, outputs = _with_reductions(graph, taps)
     running: dict[Tap, _Running] = {}
     # Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
     cores = os.cpu_count() or 1

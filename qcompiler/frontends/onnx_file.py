@@ -12,9 +12,8 @@ from qcompiler._errors import CompileError, UsageError, first_line
 from qcompiler._limits import MAX_NESTING
 from qcompiler.frontends.external_data import LFS_POINTER, data_file, external_tensors, read_external
 from qcompiler.frontends.sizes import check_size
-from qcompiler.ir.exporter import Exported
 from qcompiler.ir.quant import Array
-from qcompiler.ir.sessions import is_large, placeholder
+from qcompiler.ir.sessions import SplitModel, is_large, placeholder
 
 OLDEST_OPSET = 7
 _NOT_ONNX = {
@@ -30,7 +29,7 @@ _NOT_ONNX = {
 
 
 @dataclass(frozen=True)
-class Source(Exported):
+class Source(SplitModel):
     """The user's model, as it was given."""
 
     @property

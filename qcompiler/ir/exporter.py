@@ -1,7 +1,7 @@
 """From the IR to ONNX protos. Annotations become Q/DQ pairs, and the IR's own ops standard ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,30 +12,10 @@ from qcompiler.ir import protos, schemas
 from qcompiler.ir.dims import Dim
 from qcompiler.ir.graph import Graph, Names, Node, Tensor
 from qcompiler.ir.quant import Array, Quant
-from qcompiler.ir.sessions import is_large, open_session, placeholder
+from qcompiler.ir.sessions import SplitModel, is_large, placeholder
 
 
-@dataclass(frozen=True)
-class Exported:
-    """A model whose large constants are placeholders, and the arrays behind them."""
-
-    model: onnx.ModelProto
-    arrays: Mapping[str, Array]
-
-    def session(self, *, threads: int = 0, optimize: bool = True) -> Any:
-        return open_session(self.model, self.arrays, threads=threads, optimize=optimize)
-
-    def whole(self) -> onnx.ModelProto:
-        """The model with every constant inside it."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
-        for initializer in model.graph.initializer:
-            if initializer.name in self.arrays:
-                initializer.CopyFrom(onnx.numpy_helper.from_array(self.arrays[initializer.name], initializer.name))
-        return model
-
-
-def export(graph: Graph, outputs: Sequence[Tensor] | None = None, opset: int = schemas.OPSET) -> Exported:
+def export(graph: Graph, outputs: Sequence[Tensor] | None = None, opset: int = schemas.OPSET) -> SplitModel:
     """The graph as ONNX. With `outputs`, the model returns those tensors instead, as real numbers."""
     shared = _Shared(graph)
     proto = _Writer(shared, graph, {}).write(outputs)
@@ -46,19 +26,16 @@ def export(graph: Graph, outputs: Sequence[Tensor] | None = None, opset: int = s
     )
     model = protos.model_proto(proto, opset)
     helper.set_model_props(model, graph.metadata)
-    return Exported(model, arrays)
+    return SplitModel(model, arrays)
 
 
-def stored(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
-    """Feeds in the types that the graph's inputs are stored in."""
-    result = {}
-    for tensor in graph.inputs:
-        value = feeds[tensor.name]
-        if tensor.pinned and value.dtype.kind in "iu":  # the source itself takes codes
-            value = tensor.pinned.stored_as(value.dtype).dequantize(value)
-        value = tensor.quant.quantize(value) if tensor.quant else value
-        result[tensor.name] = np.require(value, tensor.stored_dtype, "C")
-    return result
+def _written_size(dim: Dim, declared: Dim | None) -> Dim | None:
+    """A dynamic size keeps the source's name for it. A symbol that the compiler made up is left blank."""
+    if isinstance(dim, int):
+        return dim
+    if isinstance(declared, str):
+        return declared
+    return dim if dim.isidentifier() else None
 
 
 class _Shared:
@@ -85,34 +62,23 @@ class _Writer:
         inputs = []
         for tensor in self.graph.inputs:
             name = self._name(tensor)
-            inputs.append(self._info(name, tensor, tensor.stored_dtype))
+            inputs.append(self._info(name, tensor))
             self.real[tensor] = self._dequantize(name, tensor.quant) if tensor.quant else name
         for node in self.graph.nodes:
             self._node(node)
         if wanted is not None:
             outputs = [onnx.ValueInfoProto(name=self._read(tensor)) for tensor in wanted]
         else:
-            outputs = [
-                self._info(t.name if t in self.ports else self.real[t], t, t.stored_dtype) for t in self.graph.outputs
-            ]
+            outputs = [self._info(t.name if t in self.ports else self.real[t], t) for t in self.graph.outputs]
         return helper.make_graph(self.nodes, self.shared.names.fresh("graph"), inputs, outputs)
 
-    def _info(self, name: str, tensor: Tensor, dtype: np.dtype[Any]) -> onnx.ValueInfoProto:
-        shape: Iterable[Dim | None] | None = None
+    def _info(self, name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+        shape = None
         if tensor.shape is not None:
             declared = self.graph.declared.get(name, ())
             labels = declared if len(declared) == tensor.rank else (None,) * tensor.rank
-            shape = [
-                dim
-                if isinstance(dim, int)
-                else label
-                if isinstance(label, str)
-                else dim
-                if dim.isidentifier()
-                else None
-                for dim, label in zip(tensor.shape, labels)
-            ]
-        return helper.make_value_info(name, protos.type_proto(dtype, None if shape is None else list(shape)))
+            shape = list(map(_written_size, tensor.shape, labels))
+        return helper.make_value_info(name, protos.type_proto(tensor.stored_dtype, shape))
 
     def _name(self, tensor: Tensor) -> str:
         return tensor.name if tensor in self.ports else self.shared.names.fresh(tensor.name)
@@ -160,13 +126,17 @@ class _Writer:
         for tensor, result, name in zip(node.outputs, results, names):
             self.real[tensor] = name
             if tensor.quant:
-                parameters = self._parameters(name, tensor.quant)
-                if tensor in self.ports and self.integer_outputs:
-                    codes = self._emit("QuantizeLinear", [result, *parameters], name)
-                    self.real[tensor] = self._dequantize(codes, tensor.quant, "", parameters) if tensor.outputs else ""
-                else:
-                    codes = self._emit("QuantizeLinear", [result, *parameters], self.shared.names.fresh(f"{name}/q"))
-                    self._dequantize(codes, tensor.quant, name, parameters)
+                self._round(tensor, tensor.quant, result, name)
+
+    def _round(self, tensor: Tensor, quant: Quant, result: str, name: str) -> None:
+        """Write the Q/DQ pair after `result`. `name` goes to the codes of an integer output, else to the real value."""
+        parameters = self._parameters(name, quant)
+        if tensor in self.ports and self.integer_outputs:
+            codes = self._emit("QuantizeLinear", [result, *parameters], name)
+            self.real[tensor] = self._dequantize(codes, quant, "", parameters) if tensor.outputs else ""
+        else:
+            codes = self._emit("QuantizeLinear", [result, *parameters], self.shared.names.fresh(f"{name}/q"))
+            self._dequantize(codes, quant, name, parameters)
 
     def _only_dequantizes(self, node: Node, last: onnx.NodeProto) -> bool:
         """Whether the DequantizeLinear just written serves only this Convert, and so can take its name."""

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 import onnx
 
-from qcompiler.ir.exporter import Exported
 from qcompiler.ir.quant import Array
+from qcompiler.ir.sessions import SplitModel
 
 PROTOBUF_LIMIT = 2**31 - (64 << 20)
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # field numbers in ModelProto, GraphProto and TensorProto
 _PAGE = 4096
 
 
-def onnx_files(exported: Exported, name: str, limit: int = PROTOBUF_LIMIT) -> dict[str, Iterable[bytes | Array]]:
+def onnx_files(exported: SplitModel, name: str, limit: int = PROTOBUF_LIMIT) -> dict[str, Iterable[bytes | Array]]:
     """The model under `name`. Past `limit` bytes, its weights go to `name`.data."""
     model, arrays = onnx.ModelProto(), exported.arrays
     model.CopyFrom(exported.model)
@@ -42,7 +42,7 @@ def _field(number: int, length: int) -> bytes:
     return bytes([*encoded, length])
 
 
-def _point_outside(model: onnx.ModelProto, exported: Exported, location: str) -> list[bytes | Array]:
+def _point_outside(model: onnx.ModelProto, exported: SplitModel, location: str) -> list[bytes | Array]:
     chunks: list[bytes | Array] = []
     offset = 0
     for tensor in model.graph.initializer:

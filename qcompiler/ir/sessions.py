@@ -1,6 +1,7 @@
 """ONNX Runtime sessions that read weights from arrays rather than from the proto."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,17 @@ RUNTIME_ERRORS: tuple[type[Exception], ...] = (
     *(kind for kind in vars(runtime).values() if isinstance(kind, type) and issubclass(kind, Exception)),
 )
 _FATAL_ONLY = 4
+
+
+@dataclass(frozen=True)
+class SplitModel:
+    """A model whose large constants are placeholders, and the arrays behind them."""
+
+    model: onnx.ModelProto
+    arrays: Mapping[str, Array]
+
+    def session(self, *, threads: int = 0, optimize: bool = True) -> Any:
+        return open_session(self.model, self.arrays, threads=threads, optimize=optimize)
 
 
 def is_large(array: Array) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from qcompiler.calibration.ports import Feeds
 from qcompiler.ir import Array, Graph, Quant, Tensor, ops
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import stored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.histogram import Histogram

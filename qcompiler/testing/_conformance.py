@@ -20,7 +20,7 @@ from qcompiler._pass_manager import Context, Pass, Stage, choose_passes, run_pas
 from qcompiler._target import Runner, Target
 from qcompiler.calibration.ports import Feeds
 from qcompiler.ir import Array, Graph, Precision
-from qcompiler.ir.exporter import stored
+from qcompiler.ir.probing import stored
 from qcompiler.testing._case import Case
 from qcompiler.testing._cases import standard_cases
 from qcompiler.verify.running import available

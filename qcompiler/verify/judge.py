@@ -17,7 +17,7 @@ from qcompiler.calibration.ports import Feeds
 from qcompiler.frontends.interface import Interface
 from qcompiler.frontends.onnx_file import Source
 from qcompiler.ir import Graph, Tensor
-from qcompiler.ir.exporter import stored
+from qcompiler.ir.probing import stored
 from qcompiler.ir.rewriting import remove_unread
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
 from qcompiler.verify.parts import Scored, describe, probes

@@ -10,7 +10,8 @@ from ai_edge_litert.interpreter import Interpreter
 import qcompiler
 from qcompiler._errors import InternalError
 from qcompiler.ir import Precision
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import stored
 from qcompiler.ir.sessions import open_session
 from tests.fuzz.conditioning import disagreement, distance, peak
 from tests.support import KERNELS, run_onnx

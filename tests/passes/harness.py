@@ -6,7 +6,8 @@ from pathlib import Path
 from qcompiler._driver import configured_target, prepare
 from qcompiler._options import parse_options
 from qcompiler._pass_manager import choose_passes, run_passes
-from qcompiler.ir.exporter import export, stored
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import stored
 from tests.support import lines, run_onnx, samples, worst_sqnr
 
 
