@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from qcompiler._errors import CompileError, InternalError, Unsupported, UsageError, first_line, nearest
 from qcompiler._options import Options
@@ -73,12 +73,12 @@ class Context:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def trial(self, graph: Graph, passes: Iterable[Pass] | None = None, **changes: Any) -> tuple[Graph, Context]:
-        """Run passes, by default all that are pending, on a copy of the graph. Its messages stay apart."""
+    def trial(self, graph: Graph, passes: Iterable[Pass] | None = None) -> Graph:
+        """Run passes, by default all that are pending, on a copy of the graph. Their messages are dropped."""
         pending = list(self.pending if passes is None else passes)
-        copy, context = graph.copy(), replace(self, pending=pending, warnings=[], notes=[], **changes)
-        run_passes(copy, context)
-        return copy, context
+        copy = graph.copy()
+        run_passes(copy, replace(self, pending=pending, warnings=[], notes=[]))
+        return copy
 
 
 def choose_passes(target: Target, options: Options) -> list[Pass]:

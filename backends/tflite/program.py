@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,8 +64,8 @@ class Emitter:
         """An emitter for a new subgraph, whose number is its `index`."""
         return Emitter(self.subgraphs, name, self._lower)
 
-    def lower(self, graph: Graph, inputs: Sequence[Tensor] | None = None) -> None:
-        self.subgraph.inputs = [self.slot(t) for t in ([*graph.inputs, *graph.captures] if inputs is None else inputs)]
+    def lower(self, graph: Graph) -> None:
+        self.subgraph.inputs = [self.slot(tensor) for tensor in (*graph.inputs, *graph.captures)]
         for node in graph.nodes:
             self._label = node.label
             self._lower(self, node)

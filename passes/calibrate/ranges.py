@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.statistics import Tap, observe
+from qcompiler.calibration.reuse import Tap
+from qcompiler.calibration.statistics import observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Range
 from qcompiler.passes.scales.groups import fixed_grid

@@ -48,7 +48,7 @@ def reach_goals(graph: Graph, context: Context) -> None:
 
 def _reach(graph: Graph, context: Context, goal: _Goal) -> bool:
     """Returns whether anything had to be raised."""
-    reached = goal.score(context.trial(graph)[0])
+    reached = goal.score(context.trial(graph))
     if reached >= goal.least:
         return False
     measure(graph, context, context.data.fit.spread(_TUNING_SAMPLES), _TUNING_SAMPLES, dynamic=True)
@@ -61,7 +61,7 @@ def _reach(graph: Graph, context: Context, goal: _Goal) -> bool:
         copy = graph.copy()
         for node, twin in zip(graph.nodes, copy.nodes):
             twin.precision = frontier.rungs[node] if node in plan.raised else node.precision
-        result = goal.score(context.trial(copy)[0])
+        result = goal.score(context.trial(copy))
         context.progress.log(f"{goal.flag}: raising {len(plan.raised)} nodes reaches {result:.4g}{goal.unit}")
         return result
 

@@ -83,10 +83,10 @@ class _Runner:
         for count, step in enumerate(early):
             if (*early[:count], step) not in self.states:
                 before = self.states[tuple(early[:count])]
-                after = self.states[(*early[:count], step)] = self.context.trial(before, [step])[0]
+                after = self.states[(*early[:count], step)] = self.context.trial(before, [step])
                 if _fingerprint(before) != _fingerprint(after):
                     self.effective.add(step.name)
-        return self.context.trial(self.states[tuple(early)], passes[len(early) :])[0]
+        return self.context.trial(self.states[tuple(early)], passes[len(early) :])
 
 
 def _fingerprint(graph: Graph) -> list[object]:

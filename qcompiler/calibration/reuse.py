@@ -21,8 +21,8 @@ from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export
 
 FORMAT_VERSION = 1
-_Tap = tuple[Tensor, int | None]
-Observe = Callable[[Graph, Sequence[_Tap], Iterable[Feeds]], dict[_Tap, Channels]]
+Tap = tuple[Tensor, int | None]  # a tensor, and its channel axis if channels are told apart
+Observe = Callable[[Graph, Sequence[Tap], Iterable[Feeds]], dict[Tap, Channels]]
 
 _PARTS = [field.name for field in fields(Channels)]
 _store: ContextVar[tuple[Path, str] | None] = ContextVar("store", default=None)
@@ -40,7 +40,7 @@ def reusing_statistics(folder: Path, toolchain: str) -> Iterator[None]:
 
 def reusable(observe: Observe) -> Observe:
     @wraps(observe)
-    def reuse(graph: Graph, taps: Sequence[_Tap], samples: Iterable[Feeds]) -> dict[_Tap, Channels]:
+    def reuse(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
         if (store := _store.get()) is None:
             return observe(graph, taps, samples)
         folder, toolchain = store

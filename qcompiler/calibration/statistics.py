@@ -12,7 +12,7 @@ import numpy as np
 
 from qcompiler._errors import UsageError, first_line
 from qcompiler.calibration.ports import Feeds
-from qcompiler.calibration.reuse import reusable
+from qcompiler.calibration.reuse import Tap, reusable
 from qcompiler.ir import Array, Graph, Node, Tensor
 from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export
@@ -20,7 +20,6 @@ from qcompiler.ir.probing import probe_copy, stored
 from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 
-Tap = tuple[Tensor, int | None]  # a tensor, and its channel axis if channels are told apart
 _MOST_LANES = 4
 _LARGE = 1 << 23  # elements of one activation
 

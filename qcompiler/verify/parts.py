@@ -26,7 +26,6 @@ class Scored:
     labels: Array
     class_axis: int | None = None
     centred: bool = False  # logits mean the same whatever is added to them all
-    joined_at: str = ""  # the source node that joins the parts
 
 
 def probes(graph: Graph, known: Collection[str]) -> dict[str, list[Tensor]]:
@@ -55,10 +54,8 @@ def describe(tensor: Tensor) -> Scored:
     parts: list[Part] = []
     labels = _labels(tensor, parts, 0)
     maker = _maker(tensor)
-    if maker is None or not tensor.is_float or not tensor.shape:
+    if maker is None or not tensor.is_float or not tensor.shape or len(parts) > 1:
         return Scored(tensor.name, tuple(parts), labels)
-    if len(parts) > 1:
-        return Scored(tensor.name, tuple(parts), labels, joined_at=maker.origin.name)
     last_axis_kept = maker.output.shape is not None and maker.output.dims[-1:] == tensor.dims[-1:]
     if maker.op in ("Softmax", "LogSoftmax"):
         on_last = last_axis_kept and maker.attr("axis") in (-1, maker.output.rank - 1)
