@@ -22,8 +22,8 @@ def _hoist(b: Builder, node: Node) -> Replacement:
         moves.append(move)
     if not moves or x.sole_consumer is None or x.made_by("Conv", "ConvTranspose") is None:
         return None
-    x = b.again(node, x, *map(node.input, range(1, len(node.inputs))))
+    x = b.again(node, x, *node.operands[1:])
     for move in reversed(moves):
-        x = b.again(move, x, *map(move.input, range(1, len(move.inputs))))
+        x = b.again(move, x, *move.operands[1:])
         b.nodes[-1].origins = move.origins
     return x

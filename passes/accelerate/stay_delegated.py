@@ -32,8 +32,7 @@ def stay_delegated(graph: Graph, context: Context) -> None:
 def _narrow_concats(b: Builder, node: Node) -> Replacement:
     if len(node.inputs) <= _WIDEST_CONCAT or not node.output.is_float or node.precision is Precision.INT16:
         return None
-    groups = (node.inputs[at : at + _WIDEST_CONCAT] for at in range(0, len(node.inputs), _WIDEST_CONCAT))
-    return b.concat([b.concat(group, node.attr("axis")) for group in groups], node.attr("axis"))
+    return b.concat_in_groups(node.inputs, node.attr("axis"), _WIDEST_CONCAT)
 
 
 def _number(b: Builder, value: float, like: Quant) -> Tensor:

@@ -1,6 +1,6 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node
-from qcompiler.ir.rewriting import remove_unread
+from qcompiler.ir.rewriting import prune
 
 
 @graph_pass("dead-code", Stage.CANONICALIZE)
@@ -14,8 +14,7 @@ def sweep(graph: Graph) -> None:
         for body in node.bodies:
             sweep(body)
         _drop_unread_captures(node)
-    remove_unread(graph.nodes)
-    graph.nodes = [node for node in graph.nodes if not node.removed]
+    prune(graph)
 
 
 def _drop_unread_captures(node: Node) -> None:

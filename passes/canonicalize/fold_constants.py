@@ -78,7 +78,7 @@ def _pass_constants_in(node: Node) -> None:
 def _constant_reshape(b: Builder, node: Node) -> Replacement:
     """A shape with one unknown size needs no arithmetic at run time: -1 stands for it."""
     shape = node.output.shape
-    if shape is None or symbolic.elements(node.inputs[1]) is None or sum(isinstance(dim, str) for dim in shape) > 1:
+    if shape is None or symbolic.elements(node.inputs[1]) is None or len(node.output.dynamic_axes) > 1:
         return None
     if 0 in shape and not node.output.is_static:
         return None

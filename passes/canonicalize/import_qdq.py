@@ -78,7 +78,7 @@ def _real_source(b: Builder, codes: Tensor, quant: Quant) -> Tensor | None:
             return None
         real = b.Clip(node.inputs[0], *quant.bounds)
     elif node.op in _ON_CODES and not (node.op == "MaxPool" and node.wants(1)):
-        operands = [node.input(position) for position in range(len(node.inputs))]
+        operands = node.operands
         for position in range(len(operands)) if node.op == "Concat" else [0]:
             operands[position] = _real_source(b, node.inputs[position], quant)
             if operands[position] is None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.noise import LEVELS, rounding_noise
+from qcompiler.calibration.noise import LEVELS, is_measured, rounding_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Array, Graph, Tensor, ops
 from qcompiler.ir.annotations import Range, Sensitivity
@@ -33,7 +33,7 @@ def mse_ranges(graph: Graph, context: Context) -> None:
 
 
 def _apply(graph: Graph, context: Context, method: str) -> None:
-    if not any(tensor.sensitivity for tensor in graph.values()):
+    if not is_measured(graph):
         measure(graph, context, context.data.fit, traced=0)
     whole = _unclipped(graph)
     for tensor in graph.values():
@@ -43,9 +43,7 @@ def _apply(graph: Graph, context: Context, method: str) -> None:
         if method == "percentile":
             tensor.observed = clipped(observed, *_percentiles(histogram))
         elif tensor not in whole and histogram.counts.sum() >= _FEWEST_VALUES:
-            levels = min(
-                (LEVELS[n.precision] for n in (*tensor.inputs, *tensor.outputs) if n.precision.static), default=255
-            )
+            levels = min((LEVELS[n.precision] for n in tensor.neighbours if n.precision.static), default=255)
             tensor.observed = clipped(observed, *_least_error(histogram, observed, levels))
 
 

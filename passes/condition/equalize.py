@@ -16,7 +16,7 @@ from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, substitute
 from qcompiler.passes.canonicalize.affine import Affine, bias_of, scaled_inputs, scaled_outputs
-from qcompiler.passes.condition.narrow_ranges import clipped
+from qcompiler.passes.condition.narrow_ranges import SIGMOID_REACH, clipped
 from qcompiler.passes.condition.regions import Region, find_region
 from qcompiler.passes.guard.costs import graph_cost
 from qcompiler.passes.weights.noise import weight_noise
@@ -27,7 +27,6 @@ _STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
 _LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
 _GATE_BUDGET = 0.04  # of the model's time
 _LEAST_GAIN = 0.002  # of the model's noise; less does not repay the risk of clipping
-_GATE_REACH = 6.25
 
 
 @dataclass(frozen=True)
@@ -165,7 +164,7 @@ def _unscale_gate(b: Builder, gate: Node, offer: _Offer, unscaled: Range, levels
         return []
     restored = b.Mul(x, inverse)
     if gate.op == "Sigmoid":
-        restored.observed = replace(clipped(unscaled, -_GATE_REACH, _GATE_REACH), by_channel=None)
+        restored.observed = replace(clipped(unscaled, -SIGMOID_REACH, SIGMOID_REACH), by_channel=None)
         gate.inputs[0] = restored
     else:
         shifted = b.Add(restored, 0.5)

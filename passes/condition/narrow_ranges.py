@@ -12,7 +12,7 @@ from qcompiler.passes.canonicalize.affine import Affine
 
 Interval = tuple[float, float]
 _ALL = (-math.inf, math.inf)
-_SIGMOID_REACH = 6.25  # past it, an 8-bit sigmoid is at its last code
+SIGMOID_REACH = 6.25  # past it, an 8-bit sigmoid is at its last code
 _FLOAT_SIGMOID_REACH = 12.0
 
 
@@ -46,7 +46,7 @@ def _needed(reader: Node, tensor: Tensor, matters: dict[Tensor, Interval]) -> In
     if reader.op == "Sigmoid":
         # Rare scores are many, so a floor under them adds up where the result leaves the network.
         coarse = any(node.op == "Mul" for node in reader.output.outputs)
-        reach = _SIGMOID_REACH if coarse and reader.precision is Precision.INT8 else _FLOAT_SIGMOID_REACH
+        reach = SIGMOID_REACH if coarse and reader.precision is Precision.INT8 else _FLOAT_SIGMOID_REACH
         return -reach, reach
     if reader.op == "Tanh":
         return -_FLOAT_SIGMOID_REACH / 3, _FLOAT_SIGMOID_REACH / 3

@@ -8,7 +8,6 @@ from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, redirect
 from qcompiler.passes.canonicalize.affine import Affine, scaled_inputs
 
-_NORMS = ("LayerNormalization", "RMSNormalization")
 _WORTHWHILE = 2.0  # the loudest channel over the median one
 
 
@@ -16,7 +15,7 @@ _WORTHWHILE = 2.0  # the loudest channel over the median one
 def smooth_outliers(graph: Graph, context: Context) -> None:
     """Quieten the loudest channels between a LayerNorm and the Linear layers that read it, and grow their weights."""
     after: dict[Node, list[Node]] = {}
-    for x in [node.output for node in graph.nodes if node.op in _NORMS or node.fragile in _NORMS]:
+    for x in [node.output for node in graph.nodes if ops.is_norm(node)]:
         layers = [node for node in x.consumers if _takes_smoothing(node)]
         seen = layers[0].channels if layers else None
         if seen is None:
@@ -47,14 +46,14 @@ def _takes_smoothing(node: Node) -> bool:
 def _fold_into_norm(b: Builder, x: Tensor, divisor: Array) -> bool:
     """Divide the norm's own scale and bias, whether it is whole or decomposed."""
     last = x.inputs[0]
-    if last.op in _NORMS:
+    if last.op in ops.NORMS:
         holders = [last]
     else:
         shift = Affine.of(last) if last.op == "Add" else None
         holders = [shift.x.inputs[0], last] if shift and shift.x.sole_consumer and shift.x.producer else [last]
         if holders[0].op != "Mul" or any(node.precision.static for node in holders):
             return False
-    if any(t.value is None for node in holders for t in node.inputs[1:] if t.name):
+    if not all(map(ops.has_constant_settings, holders)):
         return False
     for node in holders:
         node.inputs = [node.inputs[0], *(b.const(t.array / divisor) for t in node.inputs[1:] if t.name)]

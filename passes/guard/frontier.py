@@ -120,7 +120,7 @@ class Frontier:
 
     def _around(self, tensor: Tensor) -> list[Node | bool]:
         """What writes and reads a tensor. A port stands as whether it is held in 8 bits."""
-        nodes: list[Node | bool] = [n for n in dict.fromkeys((*tensor.inputs, *tensor.outputs)) if ops.holds_reals(n)]
+        nodes: list[Node | bool] = [n for n in tensor.neighbours if ops.holds_reals(n)]
         return nodes + [tensor.storage is not None] * (tensor.exported or tensor.producer is None)
 
     @staticmethod

@@ -6,6 +6,7 @@ import numpy as np
 
 from qcompiler._errors import listing
 from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler.calibration.noise import is_measured
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.passes.guard.frontier import Frontier, Plan
 from qcompiler.passes.plan.capability import assign
@@ -23,7 +24,7 @@ _WORTH = ([0, 22, 32, 60], [0, 22, 27, 30])
 @graph_pass("guard", Stage.GUARD, level=2)
 def guard(graph: Graph, context: Context) -> None:
     """Raise the precision of the regions where that wins much accuracy for little time."""
-    if not any(tensor.sensitivity for tensor in graph.values()):
+    if not is_measured(graph):
         return
     frontier = Frontier(graph, context)
     if frontier.start.noise > 0:
@@ -32,7 +33,7 @@ def guard(graph: Graph, context: Context) -> None:
 
 def spend(graph: Graph, context: Context, slowdown: float) -> None:
     """The guard with more to spend: the most accurate plan that is at most this much slower."""
-    if any(tensor.sensitivity for tensor in graph.values()):
+    if is_measured(graph):
         frontier, most = Frontier(graph, context), spare_layers(graph)
         affordable = [plan for plan in frontier.plans(prices=21) if plan.layers <= most and plan.slowdown <= slowdown]
         best = max(

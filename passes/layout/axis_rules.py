@@ -20,10 +20,11 @@ def moved_inputs(node: Node) -> list[int]:
         return []
     if node.op in ops.BROADCASTING or node.op == "Concat":
         return list(range(len(node.inputs)))
-    constant = all(tensor.value is not None for tensor in node.inputs[1:] if tensor.name)
     if node.op == "Gather":
         return [0] if node.inputs[1].rank <= 1 else []
-    return [0] if (constant or node.op == "Clip") and not (node.op == "Pad" and node.input(3)) else []
+    if node.op == "Pad" and node.input(3):
+        return []
+    return [0] if node.op == "Clip" or ops.has_constant_settings(node) else []
 
 
 def renumber(b: Builder, node: Node, frame: Perm) -> Perm:

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Tensor
-from qcompiler.ir.rewriting import remove_unread, substitute
+from qcompiler.ir.rewriting import prune, substitute
 from qcompiler.passes.layout.axis_rules import Perm, inverse, moved_inputs, renumber, reshape_frames
+
+_GUESSED_SIZE = 8  # of a dynamic axis
 
 
 @graph_pass("push-transposes", Stage.LAYOUT, level=1)
@@ -37,8 +39,8 @@ class _View:
 
 
 def _bytes(tensor: Tensor) -> int:
-    dynamic = sum(isinstance(dim, str) for dim in tensor.dims)
-    return tensor.typical_size * tensor.stored_dtype.itemsize * (1 if tensor.example else 8**dynamic)
+    unseen = 0 if tensor.example else len(tensor.dynamic_axes)
+    return tensor.typical_size * tensor.stored_dtype.itemsize * _GUESSED_SIZE**unseen
 
 
 def _only_relabels(tensor: Tensor, perm: Perm) -> bool:
@@ -68,8 +70,8 @@ class _Sweep:
                         node.inputs[position] = self._input_of(node, tensor)
                 self.nodes.append(node)
         self._write_outputs()
-        remove_unread(self.nodes)
-        self.graph.nodes = [node for node in self.nodes if not node.removed]
+        self.graph.nodes = self.nodes
+        prune(self.graph)
 
     def _hold(self, node: Node) -> None:
         x, perm = node.inputs[0], tuple(node.attrs["perm"])
@@ -113,7 +115,7 @@ class _Sweep:
             else:
                 sizes = [*[1] * extra, *b.sizes(base)]
                 relabel = _only_relabels(base, tuple(a - extra for a in perm if a >= extra))
-                if relabel and sum(isinstance(dim, str) for dim in base.dims) <= 1 and 0 not in base.dims:
+                if relabel and len(base.dynamic_axes) <= 1 and 0 not in base.dims:
                     result = b.reshape(base, [s if isinstance(s := sizes[axis], int) else -1 for axis in perm])
                 else:
                     result = b.transpose(b.reshape(base, sizes) if extra else base, perm)
@@ -154,7 +156,7 @@ class _Sweep:
         if view is None or node.output.shape is None or _only_relabels(view.base, view.perm):
             return False
         frame = reshape_frames(x.dims, node.output.dims, view.perm)
-        if frame is None or sum(isinstance(dim, str) for dim in node.output.dims) > 1:
+        if frame is None or len(node.output.dynamic_axes) > 1:
             return False
         b = Builder(self.graph, node)
         sizes = [node.output.dims[axis] for axis in inverse(frame)]

@@ -33,13 +33,13 @@ def _conversions(node: Node, integer: bool) -> int:
 
     def kinds(tensor: Tensor) -> set[bool]:
         found = {integer if other is node else other.precision.static for other in _touching(tensor)}
-        return found | ({tensor.storage is not None} if tensor.exported or tensor.producer is None else set())
+        return found | ({tensor.storage is not None} if tensor.is_port else set())
 
     return sum(len(kinds(tensor)) > 1 for tensor in set(ops.data_tensors(node)) if tensor.is_activation)
 
 
 def _touching(tensor: Tensor) -> list[Node]:
-    return [node for node in (*tensor.inputs, *tensor.outputs) if ops.holds_reals(node)]
+    return [node for node in tensor.neighbours if ops.holds_reals(node)]
 
 
 def _islands(graph: Graph) -> list[list[Node]]:
@@ -50,9 +50,7 @@ def _islands(graph: Graph) -> list[list[Node]]:
             seen.add(start)
             island = [start]
             for tensor in (t for node in island for t in ops.data_tensors(node) if t.is_activation and t not in seen):
-                fresh = [
-                    node for node in dict.fromkeys(_touching(tensor)) if node.precision.static and node not in seen
-                ]
+                fresh = [node for node in _touching(tensor) if node.precision.static and node not in seen]
                 seen.update([tensor, *fresh])
                 island += fresh
             islands.append(island)
@@ -62,6 +60,6 @@ def _islands(graph: Graph) -> list[list[Node]]:
 def _is_stranded(island: list[Node]) -> bool:
     """It borders on a float node, and not on an integer input or output."""
     tensors = {tensor for node in island for tensor in ops.data_tensors(node) if tensor.is_activation}
-    if any(tensor.storage is not None and (tensor.exported or tensor.producer is None) for tensor in tensors):
+    if any(tensor.storage is not None and tensor.is_port for tensor in tensors):
         return False
     return any(not node.precision.static for tensor in tensors for node in _touching(tensor))

@@ -5,7 +5,6 @@ from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.plan.capability import above_int8, assign
 
-_NORMS = ("LayerNormalization", "RMSNormalization")
 _FEWEST_NORMS = 4  # with fewer and no attention, the guard measures each instead
 _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
 
@@ -13,16 +12,11 @@ _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth 
 @graph_pass("plan-transformers", Stage.PLAN, level=2)
 def plan_transformers(graph: Graph, context: Context) -> None:
     """Keep a transformer's activations above int8, and scale the inputs of its Linear layers for each token."""
-    region = [node for node in graph.nodes if node.op in _NORMS or node.fragile in _NORMS or _is_attention(node)]
-    norms = sum(node.op in _NORMS or node.op == "Rsqrt" for node in region)
+    region = [node for node in graph.nodes if ops.is_norm(node) or _is_attention(node)]
+    norms = sum(node.op in ops.NORMS or node.op == "Rsqrt" for node in region)
     if norms < _FEWEST_NORMS and not any(map(_is_attention, region)):
         return
-    seen = set(region)
-    for node in region:
-        for tensor in ops.data_tensors(node):
-            fresh = [n for n in dict.fromkeys((*tensor.inputs, *tensor.outputs)) if n not in seen and not _is_conv(n)]
-            seen.update(fresh if tensor.is_activation else ())
-            region += fresh if tensor.is_activation else ()
+    region = _grown(region)
     if not any(node.op == "Linear" for node in region) or graph.prequantized:
         return
     convolutions = [node for node in graph.nodes if _is_conv(node)]
@@ -36,6 +30,16 @@ def plan_transformers(graph: Graph, context: Context) -> None:
             raised += 1
     if raised:
         context.notes.append(f"{raised} nodes of a transformer were raised above static int8, which would ruin them")
+
+
+def _grown(seeds: list[Node]) -> list[Node]:
+    """These nodes, and all that activations join them to short of a convolution."""
+    region, seen = list(seeds), set(seeds)
+    for tensor in (tensor for node in region for tensor in ops.data_tensors(node) if tensor.is_activation):
+        fresh = [node for node in tensor.neighbours if node not in seen and not _is_conv(node)]
+        seen.update(fresh)
+        region += fresh
+    return region
 
 
 def _is_conv(node: Node) -> bool:

@@ -73,7 +73,7 @@ def neighbourhood(start: Tensor, context: Context) -> list[Node]:
     """The same-scale nodes that a tensor reaches."""
     nodes: dict[Node, None] = {}
     tensors, seen = [start], {start}
-    for node in (node for tensor in tensors for node in (*tensor.inputs, *tensor.outputs)):
+    for node in (node for tensor in tensors for node in tensor.neighbours):
         if node not in nodes and node.op != "Convert" and shares_scale(node, context):
             nodes[node] = None
             tensors += [tensor for tensor in ops.data_tensors(node) if tensor not in seen]

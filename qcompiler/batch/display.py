@@ -14,12 +14,12 @@ from qcompiler.batch.build import Build
 from qcompiler.batch.jobs import Job
 from qcompiler.batch.outcome import Outcome
 from qcompiler.batch.records import counts
-from qcompiler.cli.terminal import printable, say
+from qcompiler.cli.terminal import counted, printable, say
 
 
 def tally(build: Build) -> str:
     parts = [f"{count} {status}" for status, count in counts(build.results).items() if count]
-    return f"{len(build.jobs)} job{'s' * (len(build.jobs) != 1)}: {', '.join(parts)}"
+    return f"{counted(len(build.jobs), 'job')}: {', '.join(parts)}"
 
 
 @contextmanager

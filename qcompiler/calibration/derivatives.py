@@ -136,7 +136,7 @@ DERIVATIVES: Mapping[str, Derivative] = {
     ),
     **dict.fromkeys(("MaxPool", "AveragePool"), _pool),
     **dict.fromkeys(("Max", "Min"), _EXTREMUM),
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
+    **dict.fromkeys(ops.NORMS, _layer_norm),
     "Add": lambda node, g, y, a, b: [g, g],
     "Concat": _concat,
     "Conv": _conv,

@@ -40,9 +40,14 @@ def constant_noise(node: Node, levels: int = 255) -> float:
     return float(sensitivity.weights.sum() * np.minimum(np.square(values[0]), step**2 / 12).mean())
 
 
+def is_measured(graph: Graph) -> bool:
+    """Whether its tensors have the sensitivities that these estimates need."""
+    return any(tensor.sensitivity for tensor in graph.values())
+
+
 def node_noise(graph: Graph) -> dict[Node, float]:
     """Each node's share: its outputs, its weights, and the float inputs that are quantized for it."""
-    if not any(tensor.sensitivity for tensor in graph.values()):
+    if not is_measured(graph):
         return {}
     shares, counted = dict[Node, float](), set[Tensor]()
     for node in graph.nodes:

@@ -147,6 +147,10 @@ class Builder:
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return parts[0] if len(parts) == 1 else self.Concat(*parts, axis=axis)
 
+    def concat_in_groups(self, parts: Sequence[Tensor], axis: int, most: int) -> Tensor:
+        """A Concat of Concats, each of at most this many parts."""
+        return self.concat([self.concat(parts[at : at + most], axis) for at in range(0, len(parts), most)], axis)
+
     def split(self, x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
         return [x] if len(sizes) == 1 else self.op("Split", [x, list(sizes)], {"axis": axis}, len(sizes))
 

@@ -91,6 +91,16 @@ class Tensor(gs.Variable):  # type: ignore[misc]
         readers = self.outputs
         return readers[0] if readers and not self.exported and all(n is readers[0] for n in readers) else None
 
+    @property
+    def neighbours(self) -> list[Node]:
+        """Its producer, then its consumers."""
+        return list(dict.fromkeys((*self.inputs, *self.outputs)))
+
+    @property
+    def is_port(self) -> bool:
+        """An input or an output of its graph."""
+        return self.exported or (self.producer is None and self.value is None)
+
     def made_by(self, *ops: str) -> Node | None:
         """Its producer, if that is one of these ops."""
         return self.inputs[0] if self.inputs and self.inputs[0].op in ops else None
@@ -124,6 +134,10 @@ class Tensor(gs.Variable):  # type: ignore[misc]
         if not isinstance(size, int):
             raise Unsupported(f"axis {axis} of '{self.name}' must have a fixed size; set it with --shape or --dim")
         return size
+
+    @property
+    def dynamic_axes(self) -> list[int]:
+        return [axis for axis, dim in enumerate(self.dims) if isinstance(dim, str)]
 
     @property
     def static_shape(self) -> tuple[int, ...]:
@@ -212,6 +226,11 @@ class Node(gs.Node):  # type: ignore[misc]
     @property
     def output(self) -> Tensor:
         return self.outputs[0]
+
+    @property
+    def operands(self) -> list[Tensor | None]:
+        """The inputs as a Builder takes them, with None for one that is left out."""
+        return [tensor if tensor.name else None for tensor in self.inputs]
 
     @property
     def tensors(self) -> list[Tensor]:

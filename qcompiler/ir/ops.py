@@ -27,6 +27,7 @@ BROADCASTING = COMPARISONS | _ops(
 REDUCTIONS = _ops(
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare"
 )
+NORMS = _ops("LayerNormalization RMSNormalization")
 CLAMPS = _ops("Clip Relu")
 RESHAPES = _ops("Flatten Identity Reshape Squeeze Unsqueeze")
 # Each element of the one data input appears in the output, and nothing else does.
@@ -60,6 +61,16 @@ def is_depthwise(node: Node) -> bool:
 def is_channelwise(node: Node) -> bool:
     """A depthwise convolution with one output for each channel. ONNX Runtime runs other ones as dense products."""
     return is_depthwise(node) and node.inputs[1].dims[0] == node.attr("group")
+
+
+def is_norm(node: Node) -> bool:
+    """A LayerNorm or an RMSNorm, or a part of one that was decomposed."""
+    return node.op in NORMS or node.fragile in NORMS
+
+
+def has_constant_settings(node: Node) -> bool:
+    """Whether all its inputs after the first are constant."""
+    return all(tensor.value is not None for tensor in node.inputs[1:] if tensor.name)
 
 
 def channel_axis(node: Node) -> int:

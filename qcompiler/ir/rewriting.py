@@ -84,6 +84,12 @@ def remove_unread(nodes: Iterable[Node | None]) -> list[Node]:
     return computed
 
 
+def prune(graph: Graph) -> None:
+    """Drop the nodes that no output depends on. Bodies are left as they are."""
+    remove_unread(graph.nodes)
+    graph.nodes = [node for node in graph.nodes if not node.removed]
+
+
 def _replace(builder: Builder, node: Node, results: Sequence[Tensor | None]) -> None:
     outputs, producers = list(node.outputs), [tensor.producer for tensor in node.inputs]
     if any(node.wants(i) and (i >= len(results) or results[i] is None) for i in range(len(outputs))):

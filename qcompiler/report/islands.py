@@ -14,7 +14,7 @@ def float_islands(nodes: Sequence[Node]) -> list[list[Node]]:
         island = [start] if start in unvisited else []
         unvisited.discard(start)
         for tensor in (tensor for node in island for tensor in node.tensors if tensor.is_activation):
-            joined = unvisited.intersection([*tensor.inputs, *tensor.outputs])
+            joined = unvisited.intersection(tensor.neighbours)
             unvisited -= joined
             island += joined
         if island:

@@ -18,7 +18,7 @@ from qcompiler.frontends.interface import Interface
 from qcompiler.frontends.onnx_file import Source
 from qcompiler.ir import Graph, Tensor
 from qcompiler.ir.probing import stored
-from qcompiler.ir.rewriting import remove_unread
+from qcompiler.ir.rewriting import prune
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
 from qcompiler.verify.parts import Scored, describe, probes
 from qcompiler.verify.running import running
@@ -53,8 +53,7 @@ class Judge:
             return graph
         bare = graph.copy()
         bare.set_outputs(bare.outputs[: len(self.output_names)])
-        remove_unread(bare.nodes)
-        bare.nodes = [node for node in bare.nodes if not node.removed]
+        prune(bare)
         return bare
 
     def measure(self, artifact: Artifact, graph: Graph, target: Target, samples: Samples) -> list[OutputScore]:

@@ -98,7 +98,4 @@ MICRO_RULES: Mapping[str, OpRule] = {op: _row(op, rule) for op, rule in RULES.it
 
 def join_in_groups(b: Builder, node: Node) -> Replacement:
     """A Concat of more tensors than Micro's kernel takes."""
-    if len(node.inputs) <= _MOST_JOINED:
-        return None
-    starts, axis = range(0, len(node.inputs), _MOST_JOINED), node.attr("axis")
-    return b.concat([b.concat(node.inputs[start : start + _MOST_JOINED], axis) for start in starts], axis)
+    return b.concat_in_groups(node.inputs, node.attr("axis"), _MOST_JOINED) if len(node.inputs) > _MOST_JOINED else None
