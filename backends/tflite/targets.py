@@ -18,10 +18,10 @@ _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
 
 
 def _uint8_rules() -> Mapping[str, OpRule]:
-    return {
-        op: replace(rule, precisions=rule.precisions - {Precision.INT16, *[Precision.INT8] * (op in WITHOUT_UINT8)})
-        for op, rule in RULES.items()
-    }
+    def lacking(op: str) -> set[Precision]:
+        return {Precision.INT8, Precision.INT16} if op in WITHOUT_UINT8 else {Precision.INT16}
+
+    return {op: replace(rule, precisions=rule.precisions - lacking(op)) for op, rule in RULES.items()}
 
 
 def _for_runtime(target: Target, options: Options) -> Target:

@@ -12,7 +12,6 @@ from qcompiler.passes.accelerate.codes import coded, on_grid
 from qcompiler.passes.legalize.spatial import reshaped
 
 _WIDEST_CONCAT = 5
-_FUSED_CLAMPS = ((0.0, math.inf), (0.0, 6.0), (-1.0, 1.0))
 _LARGEST_AVERAGE = 25  # taps that a depthwise kernel takes in one pass
 
 
@@ -24,7 +23,9 @@ def stay_delegated(graph: Graph, context: Context) -> None:
         if node.op == "Concat":
             return _narrow_concats(b, node)
         grid = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
-        return None if grid is None else _RULES[node.op](b, node, grid)
+        if grid is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in context.target.rules["Add"].fuses):
+            return None
+        return _RULES[node.op](b, node, grid)
 
     rewrite(graph, replace, revisit=True)
 
@@ -42,9 +43,7 @@ def _number(b: Builder, value: float, like: Quant) -> Tensor:
 
 
 def _clamp_by_adding(b: Builder, node: Node, grid: Quant) -> Replacement:
-    if (bounds := ops.clamp_bounds(node)) not in _FUSED_CLAMPS:
-        return None
-    return b.Add(node.inputs[0], coded(b, grid.quantize(0.0), grid), _clamp=bounds)
+    return b.Add(node.inputs[0], coded(b, grid.quantize(0.0), grid), _clamp=ops.clamp_bounds(node))
 
 
 def _gated_hard_swish(b: Builder, node: Node, grid: Quant) -> Replacement:

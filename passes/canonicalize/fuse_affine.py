@@ -48,7 +48,7 @@ def _into_producer(b: Builder, node: Node) -> Replacement:
 
 def _is_written_out(first: Node, second: Node) -> bool:
     """One scale and one shift, in either order, are as short as it gets."""
-    return {first.op in ("Mul", "Div"), second.op in ("Mul", "Div")} == {True, False}
+    return (first.op in ("Mul", "Div")) != (second.op in ("Mul", "Div"))
 
 
 def _into_consumer(b: Builder, node: Node) -> Replacement:

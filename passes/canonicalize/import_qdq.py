@@ -38,15 +38,15 @@ def import_qdq(graph: Graph, context: Context) -> None:
     for tensor in coded:
         if tensor.pinned and tensor.is_float:
             context.judge.interface.add(tensor.name, tensor.pinned.dequantize)
-    for node in reversed(graph.nodes):  # what leads only to a pinned tensor can be made on its grid
-        x = node.inputs[0] if node.inputs else None
-        if (
-            x
-            and x.is_activation
-            and not x.exported
-            and all(_keeps_grid(reader, node.output.pinned) for reader in x.outputs)
-        ):
-            x.pinned = x.pinned or node.output.pinned
+    _pin_upstream(graph)
+
+
+def _pin_upstream(graph: Graph) -> None:
+    """What leads only to a pinned tensor can be made on its grid."""
+    for node in reversed(graph.nodes):
+        x, grid = node.input(0), node.output.pinned
+        if x and x.is_activation and not x.exported and all(_keeps_grid(reader, grid) for reader in x.outputs):
+            x.pinned = x.pinned or grid
 
 
 def _keeps_grid(node: Node, grid: Quant | None) -> bool:

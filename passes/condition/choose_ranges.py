@@ -1,6 +1,7 @@
 """Ranges narrower than the extremes: clipping a few values buys a finer step for all the others."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,9 +65,7 @@ def _percentiles(histogram: Sensitivity) -> tuple[float, float]:
 
 def _least_error(histogram: Sensitivity, observed: Range, levels: int) -> tuple[float, float]:
     if not histogram.weights.any():  # nothing is known of the outputs, so every element counts alike
-        histogram = Sensitivity(
-            histogram.centres, histogram.counts, histogram.counts, histogram.by_channel, histogram.variance
-        )
+        histogram = replace(histogram, weights=histogram.counts)
     values, density = np.clip(histogram.centres, observed.low, observed.high), histogram.weights / histogram.counts
     lows, highs = min(observed.low, 0) * _FRACTIONS, max(observed.high, 0) * _FRACTIONS
     below = _clipping(-values[::-1], histogram.counts[::-1], density[::-1], -lows)

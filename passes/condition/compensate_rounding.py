@@ -15,6 +15,8 @@ from qcompiler.passes.weights.grids import natural_grid
 _MOST_DYNAMIC_WEIGHTS = 5e7  # past this, a transformer's layers take minutes and gain little
 _WIDE_BUDGET = 0.02  # the share of multiplies that may keep the slower 8-bit weights for any gain at all
 _SEARCHED_WIDE_BUDGET = 0.25
+_SAVED_BY_8_BITS = 0.75  # half the step leaves a quarter of the noise
+_NOTICEABLE = 0.005  # of the model's noise
 _TOLERATED_LOSS = 0.6  # the share of noise that 7-bit weights may add before more layers keep 8 bits
 
 
@@ -91,15 +93,18 @@ def _rounding(node: Node, moments: Moments, context: Context, sweeps: int) -> Ro
 
 
 def _too_noisy(graph: Graph, narrow: list[Node], budget: float) -> list[Node]:
-    """The layers that should keep 8 bits, which quarter their noise."""
+    """The layers that should keep 8 bits."""
     noise = {node: node.rounding.noise if node.rounding else np.inf for node in narrow}
     total = sum(node_noise(graph).values())
     allowance = budget * sum(multiplies(node) for node in graph.nodes)
-    excess = 0.75 * sum(value for value in noise.values() if np.isfinite(value))
+    excess = _SAVED_BY_8_BITS * sum(value for value in noise.values() if np.isfinite(value))
     tolerated, wide = _TOLERATED_LOSS * (total - excess), []
     for node in sorted(narrow, key=lambda node: -noise[node] / max(multiplies(node), 1)):
-        affordable = multiplies(node) <= allowance and noise[node] > 0.005 * total
+        affordable = multiplies(node) <= allowance and noise[node] > _NOTICEABLE * total
         if affordable or excess > tolerated or node.rounding is None:
             wide.append(node)
-            allowance, excess = allowance - multiplies(node), excess - (0.75 * noise[node] if node.rounding else 0)
+            allowance, excess = (
+                allowance - multiplies(node),
+                excess - (_SAVED_BY_8_BITS * noise[node] if node.rounding else 0),
+            )
     return wide

@@ -60,9 +60,8 @@ def _needed(reader: Node, tensor: Tensor, matters: dict[Tensor, Interval]) -> In
         return onward
     affine = Affine.of(reader)
     if affine and affine.gain.size == affine.shift.size == 1 and affine.gain.item() > 0:
-        return (onward[0] - affine.shift.item()) / affine.gain.item(), (
-            onward[1] - affine.shift.item()
-        ) / affine.gain.item()
+        gain, shift = affine.gain.item(), affine.shift.item()
+        return (onward[0] - shift) / gain, (onward[1] - shift) / gain
     return _ALL
 
 

@@ -12,6 +12,7 @@ def multiplies(node: Node) -> int:
         return 0
     if node.op == "MatMul":
         return node.output.typical_size * (*node.inputs[0].typical_shape, 1)[-2]
+    # Each element on one side meets all the weights of its channel.
     spread = node.inputs[0] if node.op == "ConvTranspose" else node.output
     weights = node.inputs[1]
     return spread.typical_size * weights.typical_size // max((*weights.typical_shape, 1)[0], 1)

@@ -21,7 +21,13 @@ from qcompiler.passes.weights.noise import weight_noise
 _LEFT_BY_DYNAMIC_SCALES = 0.3  # of an input's noise, when a layer quantizes it again for each sample
 _WITH_DYNAMIC_INPUTS = 3.0  # a dynamic layer's noise over that of its weights alone
 _TINY_WEIGHTS = 0.01  # of the model's
+_PRICE_SPAN = (3e-2, 1e3)  # the share of the noise that must go for each share of time
+_LAYER_PRICES = (0.0, 0.002, 0.01, 0.05, 1e6)  # in shares of time, for each convolution or matmul that is raised
 _LEAST_TIME = 2e5  # nanoseconds; below this, a model's time is all overhead and no saving shows
+
+
+def as_decibels(noise: float) -> float:
+    return -10 * math.log10(noise + 1e-15)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Plan:
 
     @property
     def decibels(self) -> float:
-        return -10 * math.log10(self.noise + 1e-15)
+        return as_decibels(self.noise)
 
     @property
     def layers(self) -> int:
@@ -72,19 +78,21 @@ class Frontier:
     def plans(self, prices: int = 11) -> list[Plan]:
         """From the cheapest to the most accurate."""
         found = {self.start.raised: self.start}
-        for layer_price in (0.0, 0.002, 0.01, 0.05, 1e6) if self.start.noise else ():
-            for price in np.geomspace(3e-2, 1e3, prices):  # the share of the noise that must go for each share of time
-                raised = self._cut(price * self.start.noise, layer_price)
-                plan = found.get(raised) or found.setdefault(raised, self.evaluate(raised))
-                if (
-                    0 < plan.noise < self.start.noise / 4
-                ):  # one tensor swamped the rest: judge them against what is left
-                    raised = self._cut(price * plan.noise, layer_price)
-                    found.setdefault(raised, self.evaluate(raised))
+
+        def best_at(price: float, layer_price: float) -> Plan:
+            raised = self._cut(price, layer_price)
+            if raised not in found:
+                found[raised] = self.evaluate(raised)
+            return found[raised]
+
+        for layer_price in _LAYER_PRICES if self.start.noise else ():
+            for share in np.geomspace(*_PRICE_SPAN, prices):
+                plan = best_at(share * self.start.noise, layer_price)
+                if 0 < plan.noise < self.start.noise / 4:  # one tensor swamped the rest: judge them by what is left
+                    best_at(share * plan.noise, layer_price)
         everything = frozenset(self.rungs)
-        return sorted(
-            (found | {everything: self.evaluate(everything)}).values(), key=lambda plan: (plan.slowdown, plan.noise)
-        )
+        found[everything] = self.evaluate(everything)
+        return sorted(found.values(), key=lambda plan: (plan.slowdown, plan.noise))
 
     def evaluate(self, raised: frozenset[Node]) -> Plan:
         noise = self.floor + sum(s.noise for s in self.signals if not raised.issuperset(s.nodes))

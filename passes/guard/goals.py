@@ -32,13 +32,11 @@ def reach_goals(graph: Graph, context: Context) -> None:
     if not trials.can_measure(context):
         raise CompileError("--min-sqnr and metric need real --calib data, and both the source and the file to run here")
     if options.min_sqnr is not None:
-        tuning = data.fit.spread(_TUNING_SAMPLES)
-        flag = f"--min-sqnr {options.min_sqnr:g}"
-        _reach(graph, context, _Goal(flag, options.min_sqnr, lambda g: trials.worst_sqnr(g, context, tuning), " dB"))
+        flag, tuning = f"--min-sqnr {options.min_sqnr:g}", data.fit.spread(_TUNING_SAMPLES)
+        goal = _Goal(flag, options.min_sqnr, lambda g: trials.worst_sqnr(g, context, tuning), " dB")
+        _reach(graph, context, goal)
         # The file is judged on other samples, and falling just short there would fail a goal that is within reach.
-        if _reach(
-            graph, context, _Goal(flag, options.min_sqnr, lambda g: trials.worst_sqnr(g, context, data.verdict), " dB")
-        ):
+        if _reach(graph, context, replace(goal, score=lambda g: trials.worst_sqnr(g, context, data.verdict))):
             context.data = replace(data, seen=True)
     if options.metric is not None and options.max_drop is not None:
         original = trials.metric_of_source(context)

@@ -8,14 +8,14 @@ from qcompiler._errors import listing
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.calibration.noise import is_measured
 from qcompiler.ir import Graph, Node, Tensor, ops
-from qcompiler.passes.guard.frontier import Frontier, Plan
+from qcompiler.passes.guard.frontier import Frontier, Plan, as_decibels
 from qcompiler.passes.plan.capability import assign
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
-_SLOWDOWN = 0.03
+_SLOWDOWN = 0.03  # the share of time that the guard may add unasked
 _ENOUGH_DB = 60.0
 _USABLE_DB, _RESCUE_DB = 32.0, 7.0  # a rescue gets this near to usable, or to the best that any plan can do
-_LEAST_WORTH = 0.7
+_LEAST_WORTH = 0.7  # in decibels, as all worths are: a plan that nets less is not taken
 _WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
 # A decibel is worth less the better an output already is, and nothing while it is all noise.
 _WORTH = ([0, 22, 32, 60], [0, 22, 27, 30])
@@ -74,9 +74,10 @@ def adopt(frontier: Frontier, plan: Plan, context: Context, by: str) -> None:
     freed = sorted((s for s in frontier.signals if plan.raised.issuperset(s.nodes)), key=lambda signal: -signal.noise)
     causes: dict[Node, str] = {}
     for signal in freed:
-        alone = -10 * math.log10(signal.noise + 1e-15)
+        alone = as_decibels(signal.noise)
         cause = f"one 8-bit scale on '{_name(signal.tensor)}' would alone hold the outputs to {alone:.0f} dB"
-        causes = dict.fromkeys(signal.nodes, cause) | causes
+        for node in signal.nodes:
+            causes.setdefault(node, cause)
     for node, rung in frontier.rungs.items():
         if node in plan.raised:
             assign(node, rung, f"{by}: {causes.get(node, 'it is no slower beside its raised neighbours')}")

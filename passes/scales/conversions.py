@@ -17,6 +17,7 @@ def insert_conversions(graph: Graph, context: Context) -> None:
     storage = context.target.scheme.storage
     before: dict[Node, list[Node]] = {}
     after: dict[Node, list[Node]] = {}
+    # Storages are compared as text, since numpy takes None for float64 when it compares types.
     versions: dict[Tensor, dict[str, Tensor]] = {}
 
     def stored_as(

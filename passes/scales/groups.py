@@ -53,11 +53,15 @@ def fixed_grid(tensor: Tensor, context: Context) -> Quant | None:
 
 
 def required_grid(tensor: Tensor, context: Context) -> Quant | None:
-    pin = tensor.pinned
-    usable = pin and tensor.storage is not None and pin.axis is None and pin.dtype.itemsize == tensor.storage.itemsize
-    if usable and pin and pin.dtype.itemsize == 2 and pin.stored_as(np.int16).zero_point:
-        usable = False
-    return fixed_grid(tensor, context) or (pin if usable else None)
+    return fixed_grid(tensor, context) or _usable_pin(tensor)
+
+
+def _usable_pin(tensor: Tensor) -> Quant | None:
+    """The source's grid, if it is per-tensor, as wide as the storage, and symmetric where that has 16 bits."""
+    pin, storage = tensor.pinned, tensor.storage
+    if pin is None or storage is None or pin.axis is not None or pin.dtype.itemsize != storage.itemsize:
+        return None
+    return None if storage.itemsize == 2 and pin.stored_as(np.int16).zero_point else pin
 
 
 def span(tensor: Tensor) -> Range | None:

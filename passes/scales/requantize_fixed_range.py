@@ -2,7 +2,7 @@
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, Quant, Tensor, ops
-from qcompiler.ir.rewriting import insert
+from qcompiler.ir.rewriting import insert, redirect
 from qcompiler.passes.plan.capability import assign
 from qcompiler.passes.scales.conversions import requantize_input
 from qcompiler.passes.scales.groups import fixed_grid, neighbourhood, shares_scale, span
@@ -37,8 +37,7 @@ def requantize_fixed_range(graph: Graph, context: Context) -> None:
         elif remedy != "unify" and (clipped or remedy == "requantize"):
             readers = [node for node in tensor.consumers if node in group]
             added = requantize_input(graph, readers[0], tensor, f"the kernel fixes the scale of '{tensor.name}'")
-            for reader in readers[1:]:
-                reader.inputs = [added.output if each is tensor else each for each in reader.inputs]
+            redirect(tensor, added.output, readers[1:])
             after.setdefault(tensor.inputs[0], []).append(added)
     insert(graph, {}, after)
 

@@ -25,7 +25,7 @@ def widen_scales(graph: Graph, context: Context) -> None:
         for tensor in tensors[1:]:
             groups.join(tensor, tensors[0])
 
-    def widen(tensor: Tensor, least: float, needed: bool) -> bool:
+    def widen(tensor: Tensor, least: float, *, needed: bool) -> bool:
         grid, group = tensor.quant, groups[tensor]
         if grid is None or grid.step >= least or (group.required and not needed):
             return False
@@ -39,13 +39,13 @@ def widen_scales(graph: Graph, context: Context) -> None:
         changed = False
         for node, rule in limited:
             if rule.least_input_scale:
-                changed |= widen(node.inputs[0], rule.least_input_scale, True)
+                changed |= widen(node.inputs[0], rule.least_input_scale, needed=True)
             if (ratio := rule.ratio.get(node.precision)) is None:
                 continue
-            changed |= widen(node.output, max(input_scales(node, ratio, context)) / ratio.most, True)
+            changed |= widen(node.output, max(input_scales(node, ratio, context)) / ratio.most, needed=True)
             if round_ < 2:  # the lower limit is only about speed, and chasing both could go on for ever
                 for tensor, least in _least_inputs(node, ratio):
-                    changed |= widen(tensor, least, False)
+                    changed |= widen(tensor, least, needed=False)
         if not changed:
             break
 

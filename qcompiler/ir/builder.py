@@ -40,7 +40,8 @@ class Builder:
         given = list(operands)
         while given and given[-1] is None:
             given.pop()
-        peers = [t.dtype for t in given[op == "Where" :] if isinstance(t, Tensor)]
+        data = given[1:] if op == "Where" else given
+        peers = [t.dtype for t in data if isinstance(t, Tensor)]
         dtype = peers[0] if peers and (op in ops.BROADCASTING or op == "Clip") else None
         inputs = [item if item is None or isinstance(item, Tensor) else self._literal(item, dtype) for item in given]
         results = [Tensor(self.fresh(op)) for _ in range(outputs)]
