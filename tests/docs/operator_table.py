@@ -42,7 +42,7 @@ def _cell(op, target):
     if listed and (not target.name.startswith("onnx") or op in ops.OWN or _runtime_has(op)):
         return " ".join(text for kind, text in _LETTERS.items() if kind in rule.precisions) + " *" * bool(rule.risk)
     schema = schemas.schema(op)
-    has_body = schema and (schema.has_function or schema.has_context_dependent_function)
+    has_body = schema and op not in ops.RANDOM and (schema.has_function or schema.has_context_dependent_function)
     return "rewritten" if has_body or op in {*DECOMPOSITIONS, *target.decompositions, *_READ_EARLY} else "-"
 
 
