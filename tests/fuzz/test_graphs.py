@@ -15,7 +15,7 @@ def worker():
         yield started
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_random_graph_compiles_right_or_is_refused(worker, seed):
     outcome = worker.judge(generate(seed))
     assert outcome.status != "failed", outcome

@@ -20,7 +20,11 @@ def crop_then_pad(b: Builder, node: Node) -> Replacement:
     for axis in range(x.rank):
         if any(shrinks[axis :: x.rank]):
             before, after = (b.vector([pad]) for pad in pads[axis :: x.rank])
-            end = b.Add(b.Min(after, 0), b.size(x, axis))
+            size = b.size(x, axis)
+            end = b.Max(b.Add(b.Min(after, 0), size), 0)
+            for place, own, other in ((axis, before, after), (x.rank + axis, after, before)):
+                # A crop past the far end goes on into the padding there.
+                pads[place] = element(b, b.Add(own, b.Min(b.Add(other, size), 0)), 0)
             x = keeping(b.Slice(x, b.Max(b.Sub(0, before), 0), end, [axis]), x, [axis])
     pads = [max(pad, 0) if isinstance(pad, int) else b.Max(pad, 0) for pad in pads]
     return padded(b, x, pads, node.input(2), mode=node.attr("mode"))

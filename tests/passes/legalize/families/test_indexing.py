@@ -108,6 +108,7 @@ def test_ops_that_are_unrolled_along_an_axis(node):
     [
         case("Concat", reals(2, 0), reals(2, 3), axis=1),
         case("ReduceSum", reals(2, 0), [1]),
+        case("Pad", ints(3), [-4, 2], -1),
         case("MatMul", reals(2, 0), reals(0, 3)),
         case("ScatterND", X, ints(0, 2), reals(0, 5)),
     ],
