@@ -3,15 +3,8 @@ import numpy as np
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Replacement, Tensor, ops, rewrite
 from qcompiler.ir.windows import Window
-from qcompiler.passes.canonicalize.affine import (
-    Affine,
-    as_rows,
-    bias_of,
-    from_rows,
-    response,
-    scaled_inputs,
-    scaled_outputs,
-)
+from qcompiler.passes.canonicalize.affine import Affine
+from qcompiler.passes.weights.rows import as_rows, bias_of, from_rows, response, scaled_inputs, scaled_outputs
 
 
 @graph_pass("fuse-affine", Stage.CANONICALIZE, level=1)

@@ -6,8 +6,8 @@ import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
-from qcompiler.passes.canonicalize.affine import bias_of, scaled_outputs
 from qcompiler.passes.canonicalize.formulas import both_orders, scalar_step
+from qcompiler.passes.weights.rows import bias_of, scaled_outputs
 
 _LARGEST = float(np.finfo(np.float32).max)
 _FARTHEST = 8  # how many nodes are searched upstream

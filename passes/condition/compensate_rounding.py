@@ -6,11 +6,11 @@ from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.calibration.noise import node_noise
 from qcompiler.ir import Array, Graph, Node, Precision, ops
 from qcompiler.ir.annotations import Rounding
-from qcompiler.passes.canonicalize.affine import as_rows, from_rows
 from qcompiler.passes.condition.covariances import Moments, gather_moments
 from qcompiler.passes.condition.error_feedback import round_with_feedback
 from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.weights.grids import natural_grid
+from qcompiler.passes.weights.rows import as_rows, from_rows
 
 _MOST_DYNAMIC_WEIGHTS = 5e7  # past this, a transformer's layers take minutes and gain little
 _WIDE_BUDGET = 0.02  # the share of multiplies that may keep the slower 8-bit weights for any gain at all

@@ -13,7 +13,7 @@ from qcompiler.calibration.statistics import stream
 from qcompiler.ir import Array, Graph, Node, ops
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import probe_copy
-from qcompiler.passes.canonicalize.affine import as_rows
+from qcompiler.passes.weights.rows import as_rows
 
 _WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
 _PATCHES = 8192

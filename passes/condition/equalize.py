@@ -15,11 +15,12 @@ from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, substitute
-from qcompiler.passes.canonicalize.affine import Affine, bias_of, scaled_inputs, scaled_outputs
+from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.condition.narrow_ranges import SIGMOID_REACH, clipped
 from qcompiler.passes.condition.regions import Region, find_region
 from qcompiler.passes.guard.costs import graph_cost
 from qcompiler.passes.weights.noise import weight_noise
+from qcompiler.passes.weights.rows import bias_of, scaled_inputs, scaled_outputs
 
 _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
 _DEVIATIONS = 4

@@ -6,7 +6,8 @@ from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, redirect
-from qcompiler.passes.canonicalize.affine import Affine, scaled_inputs
+from qcompiler.passes.canonicalize.affine import Affine
+from qcompiler.passes.weights.rows import scaled_inputs
 
 _WORTHWHILE = 2.0  # the loudest channel over the median one
 

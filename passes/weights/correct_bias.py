@@ -6,8 +6,9 @@ import numpy as np
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, ops
 from qcompiler.ir.windows import Window
-from qcompiler.passes.canonicalize.affine import Affine, bias_of, response
+from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.weights.round_weights import quantized_layers
+from qcompiler.passes.weights.rows import bias_of, response
 
 
 @graph_pass("correct-bias", Stage.WEIGHTS, level=1)

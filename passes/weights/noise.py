@@ -2,7 +2,7 @@ import numpy as np
 
 from qcompiler._pass_manager import Context
 from qcompiler.ir import Array, Node, ops
-from qcompiler.passes.canonicalize.affine import as_rows
+from qcompiler.passes.weights.rows import as_rows
 
 
 def weight_noise(

@@ -1,8 +1,19 @@
-"""What calibration and rounding attach to tensors and nodes. All are immutable, so copies of a graph share them."""
+"""What tensors and nodes are annotated with. All are immutable, so copies of a graph share them."""
 
 from dataclasses import dataclass, field
 
 from qcompiler.ir.quant import Array, Quant
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A node of the source model, as the user knows it."""
+
+    name: str
+    op: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

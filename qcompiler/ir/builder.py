@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from qcompiler._errors import Unsupported
 from qcompiler.ir import ops, symbolic
 from qcompiler.ir.folding import fold, folded_pin
-from qcompiler.ir.graph import Graph, Node, Tensor
+from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.inference import infer
 from qcompiler.ir.quant import Precision
+from qcompiler.ir.tensor import Tensor
 
 Operand = Tensor | ArrayLike | None
 Size = int | Tensor  # a static size, or an int64 tensor of shape [1]

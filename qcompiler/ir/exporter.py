@@ -10,9 +10,11 @@ from onnx import helper
 
 from qcompiler.ir import protos, schemas
 from qcompiler.ir.dims import Dim
-from qcompiler.ir.graph import Graph, Names, Node, Tensor
+from qcompiler.ir.graph import Graph, Node
+from qcompiler.ir.names import Names
 from qcompiler.ir.quant import Array, Quant
 from qcompiler.ir.sessions import SplitModel, is_large, placeholder
+from qcompiler.ir.tensor import Tensor
 
 
 def export(graph: Graph, outputs: Sequence[Tensor] | None = None, opset: int = schemas.OPSET) -> SplitModel:

@@ -12,8 +12,11 @@ from onnx import numpy_helper
 from qcompiler._errors import CompileError, UsageError, listing
 from qcompiler._limits import MAX_NESTING, MAX_NODES
 from qcompiler.ir import dims, protos, schemas
-from qcompiler.ir.graph import Graph, Names, Node, Origin, Tensor
+from qcompiler.ir.annotations import Origin
+from qcompiler.ir.graph import Graph, Node
+from qcompiler.ir.names import Names
 from qcompiler.ir.quant import Array
+from qcompiler.ir.tensor import Tensor
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 

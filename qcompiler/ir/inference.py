@@ -8,7 +8,8 @@ import onnx
 from qcompiler._errors import first_line
 from qcompiler.ir import dims, ops, protos, schemas, symbolic
 from qcompiler.ir.dims import Dim
-from qcompiler.ir.graph import Graph, Node, Tensor
+from qcompiler.ir.graph import Graph, Node
+from qcompiler.ir.tensor import Tensor
 
 _SHAPE_DATA = 64  # constants up to this size may be shapes, axes or pads
 Shape = tuple[Dim, ...] | None

@@ -1,7 +1,8 @@
 """What is known at compile time about the values of integer tensors."""
 
 from qcompiler.ir import ops, symbolic
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
+from qcompiler.ir.tensor import Tensor
 
 _COUNTING = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})
 _FARTHEST = 64  # tensors that one question may visit

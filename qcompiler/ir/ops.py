@@ -7,7 +7,8 @@ Beside ONNX's ops the IR has three of its own, which `exporter` writes as standa
 - `Convert(x)`, which changes how a value is stored: quantize, dequantize or requantize.
 """
 
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
+from qcompiler.ir.tensor import Tensor
 
 
 def _ops(names: str) -> frozenset[str]:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from qcompiler.ir.builder import Builder
-from qcompiler.ir.graph import Graph, Tensor
+from qcompiler.ir.graph import Graph
 from qcompiler.ir.quant import Array
+from qcompiler.ir.tensor import Tensor
 
 
 def stored(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:

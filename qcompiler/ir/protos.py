@@ -9,7 +9,8 @@ from onnx import helper, numpy_helper
 
 from qcompiler.ir import schemas
 from qcompiler.ir.dims import Dim
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
+from qcompiler.ir.tensor import Tensor
 
 IR_VERSION = 10
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from qcompiler._errors import Unsupported
 from qcompiler.ir.folding import fold
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
 from qcompiler.ir.quant import Array
+from qcompiler.ir.tensor import Tensor
 
 
 def named_axes(node: Node) -> list[int]:

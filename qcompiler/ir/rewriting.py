@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from qcompiler._errors import CompileError, InternalError, Unsupported
 from qcompiler._limits import MAX_NODES
 from qcompiler.ir.builder import Builder
-from qcompiler.ir.graph import Graph, Node, Tensor
+from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.inference import refresh
+from qcompiler.ir.tensor import Tensor
 
 # What stands for a node's outputs (None for an unused one), or None to leave the node.
 Replacement = Tensor | Sequence[Tensor | None] | None

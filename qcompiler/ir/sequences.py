@@ -8,7 +8,8 @@ import numpy as np
 
 from qcompiler._errors import Unsupported
 from qcompiler.ir.builder import Builder
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
+from qcompiler.ir.tensor import Tensor
 
 Item = Callable[[], Tensor]  # adds the nodes that compute it, so that unread items cost nothing
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from qcompiler.ir import dims, ops
 from qcompiler.ir.dims import Dim
-from qcompiler.ir.graph import Node, Tensor
+from qcompiler.ir.graph import Node
+from qcompiler.ir.tensor import Tensor
 
 Elements = tuple[Dim, ...]
 _LONGEST = 16
