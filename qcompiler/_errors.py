@@ -56,3 +56,11 @@ def listing(items: Iterable[str], most: int = 3) -> str:
     """`a, b, c and 4 more`."""
     names = list(dict.fromkeys(items))
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def by_cause(causes: Iterable[tuple[str, str]]) -> str:
+    """From pairs of a node's label and a cause: an indented line for each cause, with its nodes."""
+    labels: dict[str, list[str]] = {}
+    for label, cause in causes:
+        labels.setdefault(cause, []).append(label)
+    return "".join(f"\n  {listing(names, 20)}: {cause}" for cause, names in labels.items())

@@ -49,3 +49,8 @@ class Result:
         from qcompiler.report.document import write_report
 
         write_report(self.report, Path(path))
+
+
+def compilation_of(result: Result) -> Compilation:
+    """What lies behind a result, for the command line and batch builds. Not a method, which would be public."""
+    return result._compilation

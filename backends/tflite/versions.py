@@ -12,8 +12,10 @@ OLDEST: Release = (2, 14)  # the oldest that the rules were tried on
 RECENT: Release = (2, 21)  # for kernels that OLDEST lacks, and whose own first release is not on record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Versions:
+    """An operator's version is the highest that any of these fields gives it."""
+
     int8: int = 1
     int16: int = 1
     usual: int = 1  # for any other type

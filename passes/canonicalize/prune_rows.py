@@ -5,7 +5,6 @@ from typing import NamedTuple
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Tensor, dims, ops
 from qcompiler.ir.rewriting import insert, remove_unread
-from qcompiler.passes.canonicalize.recognize_norms import NORMS
 
 
 class _Rows(NamedTuple):
@@ -36,7 +35,7 @@ def prune_rows(graph: Graph, context: Context) -> None:
 
 def _selection(node: Node) -> _Rows | None:
     """What a Slice or a Gather reads, if that is at most half of one axis."""
-    if node.op not in ("Gather", "Slice") or any(t.value is None for t in node.inputs[1:] if t.name):
+    if node.op not in ("Gather", "Slice") or not ops.has_constant_settings(node):
         return None
     x = node.inputs[0]
     if node.op == "Gather":
@@ -57,7 +56,7 @@ def _demand(tensor: Tensor, reads: dict[Node, Reads]) -> _Rows | None:
 def _input_axes(node: Node, axis: int) -> dict[int, int]:
     """For each input that runs along this axis of the output, its own number for it. Empty if rows are mixed."""
     y = node.output
-    if node.op in ops.UNARY | ops.BROADCASTING or (node.op in NORMS and axis < node.attr("axis") % y.rank):
+    if node.op in ops.UNARY | ops.BROADCASTING or (node.op in ops.NORMS and axis < node.attr("axis") % y.rank):
         aligned = {i: axis - y.rank + t.rank for i, t in enumerate(node.inputs) if t.name and y.rank - axis <= t.rank}
         varying = {i: own for i, own in aligned.items() if node.inputs[i].dims[own] != 1}
         return varying if all(node.inputs[i].dims[own] == y.dims[axis] for i, own in varying.items()) else {}
@@ -67,7 +66,7 @@ def _input_axes(node: Node, axis: int) -> dict[int, int]:
         return {0: node.inputs[0].rank - 2}
     if node.op == "Transpose":
         return {0: node.attrs["perm"][axis]}
-    if node.op == "Reshape" and sum(isinstance(dim, str) for dim in y.dims) <= 1 and 0 not in y.dims:
+    if node.op == "Reshape" and len(y.dynamic_axes) <= 1 and 0 not in y.dims:
         x, place = node.inputs[0], (dims.product(y.dims[:axis]), y.dims[axis])
         places = [(dims.product(x.dims[:own]), x.dims[own]) for own in range(x.rank)]
         return {0: places.index(place)} if place in places else {}
@@ -80,7 +79,7 @@ def _narrow(graph: Graph, reads: dict[Node, Reads], narrowed: dict[Node, _Rows])
     for node in graph.nodes:
         b = Builder(graph, node)
         if node in narrowed:
-            operands = [node.input(position) for position in range(len(node.inputs))]
+            operands = node.operands
             for position, rows in reads[node].items():
                 operands[position] = twins.get(node.inputs[position]) or b.slice(node.inputs[position], *rows)
             if node.op == "Reshape" and operands[0]:

@@ -9,8 +9,6 @@ from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
 from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.canonicalize.formulas import both_orders, coefficients, scalar_step
 
-NORMS = ("LayerNormalization", "RMSNormalization")
-
 
 @graph_pass("recognize-norms", Stage.CANONICALIZE, level=1)
 def recognize_norms(graph: Graph, context: Context) -> None:
@@ -71,7 +69,7 @@ def _quotient(b: Builder, node: Node) -> Tensor | None:
         spread = _spread(divisor, 0.5 if node.op == "Div" else -0.5)
         if spread and spread.measures(x):
             source = _uncentred(x, spread.axis)
-            return spread.normalize(b, source or x, NORMS[source is None])
+            return spread.normalize(b, source or x, "LayerNormalization" if source else "RMSNormalization")
     return None
 
 
@@ -87,7 +85,7 @@ def _distributed(b: Builder, node: Node) -> Tensor | None:
             for inverse, scale in both_orders(k.made_by("Mul")) or [(k, b.const(1.0))]:
                 spread = _spread(inverse, -0.5)
                 if mean and spread and _mean(mean) == (x, spread.axis) and _is_deviation(spread, x):
-                    return b.Add(b.Mul(spread.normalize(b, x, NORMS[0]), scale), bias)
+                    return b.Add(b.Mul(spread.normalize(b, x, "LayerNormalization"), scale), bias)
     return None
 
 
@@ -103,7 +101,7 @@ def _absorb_affine(b: Builder, node: Node) -> Replacement:
         return None
     transpose = affine.x.made_by("Transpose")
     normal = transpose.inputs[0] if transpose else affine.x
-    norm, last = normal.made_by(*NORMS), normal.rank - 1
+    norm, last = normal.made_by(*ops.NORMS), normal.rank - 1
     if norm is None or not normal.sole_consumer or norm.attr("axis") % normal.rank != last or len(norm.outputs) > 1:
         return None
     perm = transpose.attrs["perm"] if transpose else list(range(normal.rank))

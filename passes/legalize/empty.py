@@ -11,10 +11,10 @@ def drop_empty(b: Builder, node: Node) -> Replacement:
         return None
     if all(map(_is_empty, node.outputs)):
         return [_nothing(b, tensor) for tensor in node.outputs]
-    if node.op == "Concat" and len(kept := [t for t in node.inputs if t.dims[node.attr("axis")] != 0]) < len(
-        node.inputs
-    ):
-        return b.concat(kept or node.inputs[:1], node.attr("axis"))
+    if node.op == "Concat":
+        kept = [tensor for tensor in node.inputs if tensor.dims[node.attr("axis")] != 0]
+        if len(kept) < len(node.inputs):
+            return b.concat(kept or node.inputs[:1], node.attr("axis"))
     for tensor in [tensor for tensor in node.inputs if _is_empty(tensor) and tensor.value is None]:
         redirect(tensor, _nothing(b, tensor), [node])  # so that a sum of nothing folds
         remove_unread([tensor.producer])

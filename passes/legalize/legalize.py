@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from qcompiler._errors import CompileError, Unsupported, listing
+from qcompiler._errors import CompileError, Unsupported, by_cause, listing
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Decomposition, OpRule, Target
 from qcompiler.ir import Builder, Graph, Node, Replacement, ops, rewrite, schemas
@@ -98,18 +98,17 @@ def _remedies(node: Node, target: Target) -> list[Decomposition]:
 def _refuse(graph: Graph, refusals: dict[Node, str], target: Target) -> None:
     """List every cause at once. A node that only lacks a shape because of an earlier one is no cause."""
     blind: set[Node | None] = set()
-    lines: dict[str, list[str]] = {}
+    causes = []
     for node in graph.all_nodes():
         inherited = any(tensor.shape is None and tensor.producer in blind for tensor in node.inputs)
         if inherited or node in refusals:
             blind.add(node)
         unknown = schemas.schema(node.op) is None and node.op not in DECOMPOSITIONS
         if node in refusals and (unknown or not inherited):
-            lines.setdefault(refusals[node], []).append(node.label)
-    if lines:
-        causes = "".join(f"\n  {listing(labels, 20)}: {why}" for why, labels in lines.items())
+            causes.append((node.label, refusals[node]))
+    if causes:
         raise CompileError(
-            f"some nodes cannot be compiled for {target.name}:{causes}\n"
+            f"some nodes cannot be compiled for {target.name}:{by_cause(causes)}\n"
             "Try --outputs to cut the graph before them, --shape or --set-input to make their operands constant, "
             "or another --target."
         )

@@ -1,14 +1,16 @@
 """The table of shared decompositions."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from qcompiler._target import Decomposition
 from qcompiler.ir import Builder, Node, Replacement
 
+Rule = TypeVar("Rule", bound=Decomposition)
 DECOMPOSITIONS: dict[str, list[Decomposition]] = {}
 
 
-def decomposes(*ops: str, fragile: bool = False) -> Callable[[Decomposition], Decomposition]:
+def decomposes(*ops: str, fragile: bool = False) -> Callable[[Rule], Rule]:
     """Register a rewrite for nodes of these ops that a target cannot take as they are.
 
     Rewrites of one op are tried in order. Each returns None if it does not apply, or raises Unsupported with a cause
@@ -16,11 +18,10 @@ def decomposes(*ops: str, fragile: bool = False) -> Callable[[Decomposition], De
     those nodes form a group that 8 bits would ruin, which the plan keeps above int8 as a whole.
     """
 
-    def register(decompose: Decomposition) -> Decomposition:
+    def register(decompose: Rule) -> Rule:
         def grouped(b: Builder, node: Node) -> Replacement:
             replacement = decompose(b, node)
-            for part in b.nodes:
-                part.fragile = part.fragile or node.op
+            keep_precise(b, node)
             return replacement
 
         for op in ops:
@@ -28,3 +29,9 @@ def decomposes(*ops: str, fragile: bool = False) -> Callable[[Decomposition], De
         return decompose
 
     return register
+
+
+def keep_precise(b: Builder, node: Node) -> None:
+    """Keep the nodes built so far above int8, as parts of this node."""
+    for part in b.nodes:
+        part.fragile = part.fragile or node.op

@@ -8,6 +8,7 @@ import numpy as np
 from qcompiler.ir import Builder, Node, Tensor, dims
 from qcompiler.ir.builder import Operand, Size
 from qcompiler.ir.windows import Window
+from qcompiler.passes.legalize.indices import element
 
 
 def plus(b: Builder, left: Size, right: Size) -> Size:
@@ -21,12 +22,6 @@ def over(b: Builder, size: Size, divisor: int) -> Size:
     if isinstance(size, int):
         return int(size / divisor)
     return size if divisor == 1 else b.cast(b.Div(b.cast(size, np.int32), divisor), np.int64)
-
-
-def element(b: Builder, vector: Tensor, position: int) -> Size:
-    """One size out of an int64 vector."""
-    item = b.slice(vector, 0, position, position + 1)
-    return item if item.value is None else item.ints[0]
 
 
 def real(b: Builder, size: Size) -> Tensor:
@@ -105,9 +100,3 @@ def as_2d(b: Builder, node: Node) -> Tensor | None:
     rows = [reshaped(b, t, [b.size(t, 0), b.size(t, 1), 1, b.size(t, 2)]) for t in node.inputs[:2]]
     y = b.again(node, *rows, node.input(2), **window_attrs(node, [None, 0]))
     return reshaped(b, y, [b.size(y, axis) for axis in (0, 1, 3)])
-
-
-def keep_precise(b: Builder, node: Node) -> None:
-    """Keep the nodes built so far above int8: they compute positions, not data."""
-    for part in b.nodes:
-        part.fragile = part.fragile or node.op

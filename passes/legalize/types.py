@@ -16,7 +16,8 @@ def _operand_positions(node: Node) -> list[int]:
     if schema is None or node.bodies:
         return [] if node.bodies else [0]
     formals = [schema.inputs[min(i, len(schema.inputs) - 1)].type_str for i in range(len(node.inputs))]
-    return [i for i, formal in enumerate(formals) if formal == formals[node.op == "Where"] and node.inputs[i].name]
+    first = 1 if node.op == "Where" else 0
+    return [i for i, formal in enumerate(formals) if formal == formals[first] and node.inputs[i].name]
 
 
 def operand_types(node: Node) -> list[DType]:

@@ -1,4 +1,4 @@
-from qcompiler._errors import CompileError, listing
+from qcompiler._errors import CompileError, by_cause
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, ops
 
@@ -6,12 +6,9 @@ from qcompiler.ir import Graph, ops
 @graph_pass("require-integers", Stage.SCALES)
 def require_integers(graph: Graph, context: Context) -> None:
     """Under --integer-only, refuse the nodes that have to run in float."""
-    causes: dict[str, list[str]] = {}
-    for node in graph.nodes if context.target.integer_only else ():
-        if not node.precision.static and ops.holds_reals(node):
-            causes.setdefault(node.reason, []).append(node.label)
-    if causes:
-        lines = "".join(f"\n  {listing(labels, 20)}: {cause}" for cause, labels in causes.items())
+    floats = [node for node in graph.nodes if not node.precision.static and ops.holds_reals(node)]
+    if floats and context.target.integer_only:
+        causes = by_cause((node.label, node.reason) for node in floats)
         raise CompileError(
-            f"some nodes cannot run in integers only:{lines}\nTry --outputs to cut the graph before them."
+            f"some nodes cannot run in integers only:{causes}\nTry --outputs to cut the graph before them."
         )

@@ -13,6 +13,7 @@ from typing import Any
 from qcompiler._driver import compile_model
 from qcompiler._errors import as_failure
 from qcompiler._options import parse_options
+from qcompiler._result import compilation_of
 from qcompiler.calibration.reuse import reusing_statistics
 
 
@@ -22,7 +23,7 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
             result = compile_model(Path(request["model"]), parse_options(request["settings"]), folder=staged)
     except Exception as error:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
-    compilation = result._compilation
+    compilation = compilation_of(result)
     scores = {score.name: score.sqnr_db for score in compilation.verdict.scores if math.isfinite(score.sqnr_db)}
     return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.inspector.times}
 

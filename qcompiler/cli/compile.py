@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qcompiler._api import gather_options
 from qcompiler._errors import UsageError, nearest
+from qcompiler._result import compilation_of
 from qcompiler._version import VERSION
 from qcompiler.cli.main import COMMANDS
 from qcompiler.cli.parsing import Parser
@@ -39,9 +40,9 @@ def run(words: list[str]) -> int:
     with terminal_progress(quiet, verbose) as progress:
         result = compile_model(model, replace(options, output=output), progress)
     if not quiet:
-        say(summary(result._compilation, output, verbose))
+        say(summary(compilation_of(result), output, verbose))
     if options.time_passes:
-        say(timings(result._compilation))
+        say(timings(compilation_of(result)))
     for warning in result.warnings:
         say(f"warning: {warning}", error=True)
     return 0

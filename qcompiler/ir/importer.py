@@ -181,7 +181,7 @@ class _Scope:
         for name in free:
             scope.tensors[name] = Tensor(self.graph.tensor_names.fresh(name))
             scope.graph.captures.append(scope.tensors[name])
-        shadowed = {t.name for t in (*proto.input, *proto.initializer)}
+        shadowed = {t.name for t in proto.input} | {t.name for t in proto.initializer}
         scope.tensors = {name: tensor for name, tensor in scope.tensors.items() if name not in shadowed}
         scope.read(proto)
         return scope.graph

@@ -152,8 +152,7 @@ def _gather(node: Node, data: Elements, indices: Elements) -> Elements | None:
 
 
 def _slice(node: Node, data: Elements, *_: Elements) -> Elements | None:
-    constant = all(t.value is not None for t in node.inputs[1:] if t.name)
-    return data[ops.slice_ranges(node)[0]] if constant else None
+    return data[ops.slice_ranges(node)[0]] if ops.has_constant_settings(node) else None
 
 
 def _where(node: Node, *operands: Elements) -> Elements:

@@ -96,6 +96,6 @@ def softmax(out: Emitter, node: Node) -> None:
     out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=1.0)
 
 
-declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(2, 3))
-declare("GELU", Versions(2, recent_types=("int16",)))
-declare("LEAKY_RELU", Versions(1, 2))
+declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(int8=2, int16=3))
+declare("GELU", Versions(int8=2, recent_types=("int16",)))
+declare("LEAKY_RELU", Versions(int8=1, int16=2))

@@ -109,8 +109,8 @@ def _mul_version(operator: Operator) -> int | None:
     return 3 if x and y and product and x.step * y.step >= product.step else None
 
 
-declare("ADD", Versions(2, 3, types={"int64": 4}))
-declare("SUB", Versions(2, 5, types={"int64": 4}, ranks={5: 3}))
-declare("MUL", Versions(2, 4, types={"int64": 5}, special=_mul_version))
+declare("ADD", Versions(int8=2, int16=3, types={"int64": 4}))
+declare("SUB", Versions(int8=2, int16=5, types={"int64": 4}, ranks={5: 3}))
+declare("MUL", Versions(int8=2, int16=4, types={"int64": 5}, special=_mul_version))
 declare("DIV", Versions(ranks={5: 2}, recent_types=("int8", "int16")))
-declare("MAXIMUM MINIMUM", Versions(2, 4, ranks={5: 3}))
+declare("MAXIMUM MINIMUM", Versions(int8=2, int16=4, ranks={5: 3}))

@@ -77,5 +77,5 @@ def bitcast(out: Emitter, node: Node) -> None:
 _CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4}
 declare(
     "CAST",
-    Versions(3, types=_CAST_VERSIONS, special=lambda operator: _CAST_VERSIONS.get(operator.outputs[0].dtype.name)),
+    Versions(int8=3, types=_CAST_VERSIONS, special=lambda operator: _CAST_VERSIONS.get(operator.outputs[0].dtype.name)),
 )

@@ -107,7 +107,7 @@ def power(out: Emitter, node: Node) -> None:
         out.add("POW", node.inputs, node.outputs)
 
 
-declare("ABS", Versions(2, 3))
-declare("RSQRT", Versions(2, 3, recent_types=("int16",)))
-declare("EXP", Versions(2, 2))
-declare("LOG", Versions(2, 2, releases={2: (2, 15)}))
+declare("ABS", Versions(int8=2, int16=3))
+declare("RSQRT", Versions(int8=2, int16=3, recent_types=("int16",)))
+declare("EXP", Versions(int8=2, int16=2))
+declare("LOG", Versions(int8=2, int16=2, releases={2: (2, 15)}))

@@ -62,9 +62,9 @@ def tile(out: Emitter, node: Node) -> None:
     out.add("TILE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
 
 
-declare("BROADCAST_TO", Versions(3, 3, usual=2))
-declare("CONCATENATION", Versions(2, 3))
-declare("DEQUANTIZE", Versions(2, 3, types={"float16": 3}))
+declare("BROADCAST_TO", Versions(int8=3, int16=3, usual=2))
+declare("CONCATENATION", Versions(int8=2, int16=3))
+declare("DEQUANTIZE", Versions(int8=2, int16=3, types={"float16": 3}))
 declare("QUANTIZE", Versions(special=lambda operator: 2 if operator.outputs[0].dtype == np.int16 else None))
-declare("TILE", Versions(3, recent_types=("int16",)))
-declare("TRANSPOSE", Versions(2, 5, types={"bool": 3}, ranks={5: 4, 6: 6}))
+declare("TILE", Versions(int8=3, recent_types=("int16",)))
+declare("TRANSPOSE", Versions(int8=2, int16=5, types={"bool": 3}, ranks={5: 4, 6: 6}))

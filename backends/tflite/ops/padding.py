@@ -38,4 +38,4 @@ def pad(out: Emitter, node: Node) -> None:
         out.add("PADV2", [*inputs, value], node.outputs, "PadV2")
 
 
-declare("PAD PADV2 MIRROR_PAD", Versions(2, 3))
+declare("PAD PADV2 MIRROR_PAD", Versions(int8=2, int16=3))

@@ -32,4 +32,4 @@ def pool(out: Emitter, node: Node) -> None:
     out.add(code, node.inputs, node.outputs, "Pool2D", FusedActivationFunction=activation(node), **options)
 
 
-declare("AVERAGE_POOL_2D MAX_POOL_2D", Versions(2, 3))
+declare("AVERAGE_POOL_2D MAX_POOL_2D", Versions(int8=2, int16=3))

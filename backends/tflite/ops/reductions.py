@@ -62,6 +62,6 @@ def cumulative_sum(out: Emitter, node: Node) -> None:
     out.add("CUMSUM", [node.inputs[0], out.int32(node.inputs[1])], node.outputs, "Cumsum", **options)
 
 
-declare("MEAN REDUCE_MAX REDUCE_MIN TOPK_V2", Versions(2, 3))
-declare("ARG_MAX ARG_MIN", Versions(2))
-declare("SUM", Versions(2, recent_types=("int16",)))
+declare("MEAN REDUCE_MAX REDUCE_MIN TOPK_V2", Versions(int8=2, int16=3))
+declare("ARG_MAX ARG_MIN", Versions(int8=2))
+declare("SUM", Versions(int8=2, recent_types=("int16",)))

@@ -104,5 +104,5 @@ def _flagged(operator: Operator) -> int | None:
     return 3 if aligned or operator.options.get("HalfPixelCenters") else None
 
 
-declare("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", Versions(2, 4, special=_flagged))
-declare("DEPTH_TO_SPACE SPACE_TO_DEPTH", Versions(2))
+declare("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", Versions(int8=2, int16=4, special=_flagged))
+declare("DEPTH_TO_SPACE SPACE_TO_DEPTH", Versions(int8=2))

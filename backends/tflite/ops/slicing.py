@@ -66,6 +66,6 @@ def _for_every_axis(out: Emitter, node: Node, given: Tensor | None, default: int
     return out.add("GATHER", [choices, picks], [out.vector(rank)], "Gather")
 
 
-declare("SLICE", Versions(2, 4, ranks={5: 5}))
-declare("SPLIT", Versions(2, 4, data=1, types={"int32": 3}))
-declare("STRIDED_SLICE", Versions(2, types={"bool": 3}, ranks={5: 4}))
+declare("SLICE", Versions(int8=2, int16=4, ranks={5: 5}))
+declare("SPLIT", Versions(int8=2, int16=4, data=1, types={"int32": 3}))
+declare("STRIDED_SLICE", Versions(int8=2, types={"bool": 3}, ranks={5: 4}))

@@ -148,8 +148,8 @@ def _depthwise_version(operator: Operator) -> int | None:
     return _dynamic(4, 6)(operator) or (2 if dilated else None)
 
 
-declare("CONV_2D", Versions(3, 4, special=_conv_version))
-declare("DEPTHWISE_CONV_2D", Versions(3, 5, special=_depthwise_version))
+declare("CONV_2D", Versions(int8=3, int16=4, special=_conv_version))
+declare("DEPTHWISE_CONV_2D", Versions(int8=3, int16=5, special=_depthwise_version))
 declare("TRANSPOSE_CONV", Versions(special=lambda operator: 4 if operator.options["FusedActivationFunction"] else 3))
-declare("FULLY_CONNECTED", Versions(4, 7, special=_dynamic(9, 12), releases={12: (2, 17)}))
-declare("BATCH_MATMUL", Versions(2, 3))
+declare("FULLY_CONNECTED", Versions(int8=4, int16=7, special=_dynamic(9, 12), releases={12: (2, 17)}))
+declare("BATCH_MATMUL", Versions(int8=2, int16=3))

@@ -8,7 +8,7 @@ import numpy as np
 from qcompiler._errors import CompileError, Unsupported
 from qcompiler._limits import MAX_LOOP_ITERATIONS, MAX_NODES, MAX_UNROLLED_NODES, MAX_UNROLLED_WEIGHTS
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops
-from qcompiler.ir.rewriting import redirect, remove_unread
+from qcompiler.ir.rewriting import prune, redirect
 from qcompiler.passes.legalize.registry import decomposes
 
 # From a builder for the body, the step's number, the condition and the state: the next condition, the next state and
@@ -25,8 +25,7 @@ def loop(b: Builder, steps: Tensor | None, proceed: Tensor | None, state: Sequen
     results = step(inner, body.inputs[0], body.inputs[1], body.inputs[2:])
     body.nodes = inner.nodes
     body.set_outputs(results)
-    remove_unread(body.nodes)
-    body.nodes = [node for node in body.nodes if not node.removed]
+    prune(body)
     operands = [steps, proceed or np.bool_(True), *state, *_capture(body)]
     return b.op("Loop", operands, {"body": body}, len(results) - 1)
 

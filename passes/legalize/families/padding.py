@@ -4,8 +4,9 @@ import numpy as np
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.ir.builder import Size
+from qcompiler.passes.legalize.indices import element
 from qcompiler.passes.legalize.registry import decomposes
-from qcompiler.passes.legalize.spatial import arange, element, keeping, over, padded, plus, reshaped
+from qcompiler.passes.legalize.spatial import arange, keeping, over, padded, plus, reshaped
 
 _HIGHEST_RANK = 4
 

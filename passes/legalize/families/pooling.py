@@ -9,11 +9,11 @@ import numpy as np
 from qcompiler.ir import Builder, Node, Replacement, Tensor, ops
 from qcompiler.ir.builder import Size
 from qcompiler.ir.windows import Window
+from qcompiler.passes.legalize.indices import element
 from qcompiler.passes.legalize.registry import decomposes
 from qcompiler.passes.legalize.spatial import (
     arange,
     as_2d,
-    element,
     padded,
     plus,
     reshaped,

@@ -119,7 +119,7 @@ def _direction(
     weights, recurrence = (b.Gather(both, index) for both in node.inputs[1:3])
     bias, late_bias = _biases(b, node, own(3))
     cell = _Cell(node, recurrence, late_bias, own(7), activations)
-    advance: Callable[..., list[Tensor]] = {"RNN": cell.rnn, "GRU": cell.gru, "LSTM": cell.lstm}[node.op]
+    advances: dict[str, Callable[..., list[Tensor]]] = {"RNN": cell.rnn, "GRU": cell.gru, "LSTM": cell.lstm}
     projected, running = dense(b, x, weights, bias), _running(b, node, x)
     zeros = b.Expand(np.float32(0), b.vector([b.size(x, 1), recurrence.extent(1)]))
     initial = [own(position, node.attr("layout")) or zeros for position in ((5, 6) if node.op == "LSTM" else (5,))]
@@ -128,7 +128,7 @@ def _direction(
 
     def step(inner: Builder, number: Tensor, proceed: Tensor, state: list[Tensor]) -> list[Tensor]:
         time = inner.Sub(last, number) if reverse else number
-        following = advance(inner, inner.Gather(projected, time), *state)
+        following = advances[node.op](inner, inner.Gather(projected, time), *state)
         if running:
             following = [inner.Where(inner.Gather(running, time), new, old) for new, old in zip(following, state)]
         return [proceed, *following, following[0]]

@@ -9,9 +9,10 @@ from qcompiler._errors import Unsupported
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.ir.builder import Size
 from qcompiler.ir.resampling import given_scales, named_axes, resized_axes
+from qcompiler.passes.legalize.indices import element
 from qcompiler.passes.legalize.interpolation import SUPPORT, Tap, clamped, filter_weights, zero_outside
-from qcompiler.passes.legalize.registry import decomposes
-from qcompiler.passes.legalize.spatial import arange, element, keep_precise, keeping, real, reshaped
+from qcompiler.passes.legalize.registry import decomposes, keep_precise
+from qcompiler.passes.legalize.spatial import arange, keeping, real, reshaped
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def resize_by_gathering(b: Builder, node: Node) -> Replacement:
     taps = [_taps(b, node, axis, position) for axis, position in zip(axes, positions)]
     indices = [b.cast(tap.position, np.int32) for tap in taps]
     masks = [b.Equal(clamped(b, position, axis.length), position) for axis, position in zip(axes, positions)]
-    keep_precise(b, node)
+    keep_precise(b, node)  # they compute positions, not data
     for axis, tap, rows in zip(axes, taps, indices):
         if node.attr("mode") == "nearest":
             x = b.Gather(x, rows, axis=axis.index)

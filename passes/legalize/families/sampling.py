@@ -8,9 +8,10 @@ import numpy as np
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.ir.builder import Size
 from qcompiler.ir.windows import Window
+from qcompiler.passes.legalize.indices import element
 from qcompiler.passes.legalize.interpolation import Tap, clamped, taps_around, weighted_corners, zero_outside
 from qcompiler.passes.legalize.registry import decomposes
-from qcompiler.passes.legalize.spatial import arange, element, real, reshaped
+from qcompiler.passes.legalize.spatial import arange, real, reshaped
 
 
 @decomposes("GridSample", fragile=True)
