@@ -1,4 +1,7 @@
-"""The API for backends, which docs/backends.md describes. The built-in ones import nothing else from qcompiler."""
+"""The API for backends, which docs/backends.md describes. The built-in ones import nothing else from qcompiler.
+
+Of the modules `ops`, `integers` and `resampling`, only their own `__all__` is public.
+"""
 
 from qcompiler._errors import CompileError, Unsupported, UsageError
 from qcompiler._file_format import FileContents, FileFormat, FileNode, FileTensor, Violation

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,12 @@ PUBLIC = {
         Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible graph_pass
         integers onnx_files ops read_onnx resampling rewrite standard_passes
     """,
+    "qcompiler.ir.ops": """
+        CLAMPS OUTPUT_CHANNEL_AXIS OWN REDUCTIONS clamp_bounds data_tensors is_depthwise is_heavy reduced_axes
+        slice_ranges
+    """,
+    "qcompiler.ir.integers": "copied_axes is_position",
+    "qcompiler.ir.resampling": "given_scales named_axes resized_axes source_positions",
 }
 
 
@@ -63,3 +70,19 @@ def test_the_public_surface_is_pinned(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == sorted(PUBLIC[name].split())
     assert all(hasattr(module, each) for each in module.__all__)
+
+
+def source_text(*folders):
+    return "\n".join(file.read_text() for folder in folders for file in (ROOT / folder).rglob("*.py"))
+
+
+@pytest.mark.parametrize("module", ["ops", "integers", "resampling"])
+def test_backends_use_only_the_public_part_of_a_module(module):
+    used = set(re.findall(rf"(?<![\w.]){module}\.(\w+)", source_text("backends", "examples/backend")))
+    assert used <= set(PUBLIC[f"qcompiler.ir.{module}"].split())
+
+
+def test_every_mark_on_a_node_is_documented():
+    found = re.findall(r'attrs(?:\.get\(|\[)"(_\w+)"|[(,] ?(_[a-z_]+)=', source_text("qcompiler", "passes", "backends"))
+    documented = re.findall(r"^\| `(_\w+)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert {read or passed for read, passed in found} == set(documented)

@@ -18,11 +18,11 @@ def start(path: str, feeds: dict[str, Any], threads: int) -> tuple[Callable[[], 
     for event in _profile(path, feeds, threads):
         if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
             runs.setdefault(event["name"].removesuffix("_kernel_time"), []).append(event)
-    ops = {name: events[0]["args"] for name, events in runs.items()}
+    kernels = {name: events[0]["args"] for name, events in runs.items()}
     facts = {
         "partitions": None,
-        "slow": [[op["op_name"], name] for name, op in ops.items() if _is_float(op)],
-        "profile": [[ops[name]["op_name"], name, _milliseconds(events)] for name, events in runs.items()],
+        "slow": [[op["op_name"], name] for name, op in kernels.items() if _is_float(op)],
+        "profile": [[kernels[name]["op_name"], name, _milliseconds(events)] for name, events in runs.items()],
     }
     session = _session(path, threads)  # a second one, since profiling costs time
     return lambda: session.run(None, feeds), facts

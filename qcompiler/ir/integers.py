@@ -4,6 +4,9 @@ from qcompiler.ir import ops, symbolic
 from qcompiler.ir.graph import Node
 from qcompiler.ir.tensor import Tensor
 
+# What qcompiler.backend promises of this module. The rest is private to the compiler.
+__all__ = ["copied_axes", "is_position"]
+
 _COUNTING = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})
 _FARTHEST = 64  # tensors that one question may visit
 

@@ -10,6 +10,20 @@ Beside ONNX's ops the IR has three of its own, which `exporter` writes as standa
 from qcompiler.ir.graph import Node
 from qcompiler.ir.tensor import Tensor
 
+# What qcompiler.backend promises of this module. The rest is private to the compiler.
+__all__ = [
+    "CLAMPS",
+    "OUTPUT_CHANNEL_AXIS",
+    "OWN",
+    "REDUCTIONS",
+    "clamp_bounds",
+    "data_tensors",
+    "is_depthwise",
+    "is_heavy",
+    "reduced_axes",
+    "slice_ranges",
+]
+
 
 def _ops(names: str) -> frozenset[str]:
     return frozenset(names.split())

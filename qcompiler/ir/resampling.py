@@ -8,6 +8,9 @@ from qcompiler.ir.graph import Node
 from qcompiler.ir.quant import Array
 from qcompiler.ir.tensor import Tensor
 
+# What qcompiler.backend promises of this module. The rest is private to the compiler.
+__all__ = ["given_scales", "named_axes", "resized_axes", "source_positions"]
+
 
 def named_axes(node: Node) -> list[int]:
     """The axes that its scales, sizes and region speak of."""
