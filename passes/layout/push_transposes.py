@@ -40,7 +40,7 @@ class _View:
 
 def _bytes(tensor: Tensor) -> int:
     unseen = 0 if tensor.example else len(tensor.dynamic_axes)
-    return tensor.typical_size * tensor.stored_dtype.itemsize * _GUESSED_SIZE**unseen
+    return int(tensor.typical_size * tensor.stored_dtype.itemsize * _GUESSED_SIZE**unseen)
 
 
 def _only_relabels(tensor: Tensor, perm: Perm) -> bool:
