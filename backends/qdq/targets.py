@@ -45,7 +45,8 @@ TENSORRT = Target(
     summary="ONNX with symmetric int8 Q/DQ pairs where TensorRT wants them",
     suffix=".tensorrt.onnx",
     rules=tensorrt_rules(),
-    passes=standard_passes(),
+    # Pushed across a pair, a Transpose would stand between a convolution and the pair that TensorRT fuses with it.
+    passes=tuple(step for step in standard_passes() if step.name != "push-transposes"),
     emit=emit_tensorrt,
     runner=SIMULATION,
     file_format=ONNX,
