@@ -107,6 +107,9 @@ def run_passes(graph: Graph, context: Context, after: Callable[[Pass, float], No
         except Unsupported as error:
             raise CompileError(str(error)) from error
         except Exception as error:
+            required = {each.name for each in context.target.passes if each.level == 0}
+            if missing := [name for name in context.options.disable_pass if name in required]:
+                raise CompileError(f"{step.name} cannot run under --disable-pass {','.join(missing)}") from error
             raise InternalError(f"the pass {step.name} failed: {type(error).__name__}: {first_line(error)}") from error
         if after:
             after(step, time.perf_counter() - start)
