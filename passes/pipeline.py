@@ -10,6 +10,7 @@ from qcompiler.passes.canonicalize.common_subexpressions import merge_common_sub
 from qcompiler.passes.canonicalize.dead_code import eliminate_dead_code
 from qcompiler.passes.canonicalize.double_to_float import double_to_float
 from qcompiler.passes.canonicalize.expand_composites import expand_composites
+from qcompiler.passes.canonicalize.expose_pixel_scaling import expose_pixel_scaling
 from qcompiler.passes.canonicalize.fold_constants import fold_constants
 from qcompiler.passes.canonicalize.fuse_affine import fuse_affine
 from qcompiler.passes.canonicalize.fuse_pads import fuse_pads
@@ -65,6 +66,7 @@ _FLOAT_GRAPH = (
     recognize_norms,
     recognize_activations,
     cancel_transposes,
+    expose_pixel_scaling,
     fuse_pads,
     fuse_affine,
     simplify_attention,

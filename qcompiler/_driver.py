@@ -70,8 +70,9 @@ def configured_target(options: Options) -> Target:
     }
     if not scheme.precision.static and (asked := [flag for flag, given in integers.items() if given]):
         raise UsageError(f"{target.name} keeps activations in float, so {asked[0]} cannot ask for integers")
-    if target.integer_only and options.keep_float:
-        raise UsageError(f"{target.name} runs no float ops, so --keep-float cannot apply; try --keep-int16")
+    if target.integer_only and (options.keep_float or options.fixed_range == "float"):
+        flag = "--keep-float" if options.keep_float else "--fixed-range float"
+        raise UsageError(f"{target.name} runs no float ops, so {flag} cannot apply; try --keep-int16")
     scheme = replace(
         scheme,
         per_channel=scheme.per_channel and options.weights != "per-tensor",

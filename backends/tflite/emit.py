@@ -64,6 +64,8 @@ def _store_as_half(subgraph: Subgraph) -> None:
 def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
     for subgraph in subgraphs:
         protect_shared_memory(subgraph)
+    for slot in subgraphs[0].outputs:
+        slot.alias = graph.echoes.get(slot.name, "")
     major, minor = _oldest_runtime(subgraphs, context.options.runtime_version)
     notes = [f"needs TFLite or LiteRT {major}.{minor} or newer"]
     metadata = encoded(graph.metadata) | {"min_runtime_version": f"{major}.{minor}.0".encode().ljust(16, b"\0")}

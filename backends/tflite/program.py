@@ -25,6 +25,7 @@ class Slot:
     signature: tuple[int, ...] | None = None
     quant: Quant | None = None
     data: Array | None = None
+    alias: str = ""  # its name in serving_default, if that differs
 
 
 @dataclass(eq=False)

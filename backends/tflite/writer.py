@@ -149,7 +149,9 @@ class _Writer:
     def _signature(self, main: Subgraph) -> int:
         numbers = {slot: number for number, slot in enumerate(_slots(main))}
         inputs, outputs = (
-            self._tables([self._table("TensorMap", Name=self._string(s.name), TensorIndex=numbers[s]) for s in slots])
+            self._tables(
+                [self._table("TensorMap", Name=self._string(s.alias or s.name), TensorIndex=numbers[s]) for s in slots]
+            )
             for slots in (main.inputs, main.outputs)
         )
         return self._table("SignatureDef", Inputs=inputs, Outputs=outputs, SignatureKey=self._string("serving_default"))

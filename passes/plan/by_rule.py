@@ -1,5 +1,6 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Scale
+from qcompiler.frontends.interface import scales_pixels
 from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.passes.plan.capability import above_int8, assign, is_lookup, obstacle, unquantized
 
@@ -9,10 +10,22 @@ def plan_by_rule(graph: Graph, context: Context) -> None:
     """Give each node the target's precision, unless one of the target's rules stands against it."""
     for node in graph.nodes:
         assign(node, *_choose(node, context))
-        if graph.prequantized and node.precision is not Precision.FLOAT:
+        calibrated = scales_pixels(node) and not context.data.synthetic
+        if graph.prequantized and node.precision is not Precision.FLOAT and not calibrated:
             _follow_source(node, context)
         for inner in (inner for body in node.bodies for inner in body.all_nodes()):
             assign(inner, unquantized(inner, context), "calibration cannot see into the body of an If or a Loop")
+    if context.options.pixel_input:
+        _keep_pixels_integer(graph)
+
+
+def _keep_pixels_integer(graph: Graph) -> None:
+    """--pixel-input promises no float op before the first convolution, so the guard may not raise these."""
+    front = {tensor for tensor in graph.inputs if tensor.pinned}
+    for node in graph.nodes:
+        if node.precision.static and front.issuperset(t for t in ops.data_inputs(node) if t.is_activation):
+            node.locked = True
+            front.update(() if ops.is_heavy(node) else node.outputs)
 
 
 def _choose(node: Node, context: Context) -> tuple[Precision, str]:

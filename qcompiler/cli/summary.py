@@ -35,7 +35,10 @@ def summary(compilation: Compilation, output: Path, verbose: bool) -> str:
                 f"{integer} of {len(nodes)} ops ({integer / len(nodes):.0%}); convolutions and matmuls: {kinds}",
             )
         )
-    rows += [("selected", f"{s.flag} {s.selector}: {len(s.origins)} source nodes") for s in context.selections]
+    rows += [
+        ("selected", f"{s.flag} {s.selector}: {len(s.origins)} source node" + "s" * (len(s.origins) > 1))
+        for s in context.selections
+    ]
     for tensor in (*compilation.graph.inputs, *compilation.graph.outputs):
         if quant := tensor.quant:
             rows.append(

@@ -8,7 +8,7 @@ import numpy as np
 
 from qcompiler._errors import UsageError
 from qcompiler._options import Options
-from qcompiler.calibration.images import Normalization
+from qcompiler.calibration.images import Normalization, image_size
 from qcompiler.calibration.ports import Feeds, Port
 from qcompiler.frontends import consumers
 from qcompiler.frontends.roles import channel_axis
@@ -58,9 +58,9 @@ def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Inter
         raise UsageError("--pixel-input: no input of the model looks like an image")
     for tensor in list(graph.inputs):
         port = images.get(tensor.name)
-        if port and options.pixel_input and tensor.is_float:
+        if port and options.pixel_input and tensor.is_float and _has_area(port):
             _take_pixels(graph, tensor, port, Normalization.of(port, options), interface)
-        elif port and (options.channels_last or options.pixel_input) and port.channel_axis == 1:
+        elif port and (options.channels_last or (options.pixel_input and _has_area(port))) and port.channel_axis == 1:
             replace_input(graph, tensor, _nhwc(tensor), "--channels-last", lambda b, x: b.move_axis(x, -1, 1))
             interface.add(tensor.name, _channels_last)
     for tensor in list(graph.outputs):
@@ -68,6 +68,16 @@ def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Inter
             replace_output(graph, tensor, "--channels-last", lambda b, y: b.move_axis(y, 1, -1))
             interface.add(tensor.name, _channels_last)
     return interface
+
+
+def scales_pixels(node: Node) -> bool:
+    """Whether --pixel-input added this node."""
+    return node.origin.name.startswith("--pixel-input/")
+
+
+def _has_area(port: Port) -> bool:
+    """One value for each channel is a vector that conditions the network, not a picture."""
+    return image_size(port, (0, 0)) != (1, 1)
 
 
 def _set_types(graph: Graph, options: Options) -> None:

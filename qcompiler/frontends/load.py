@@ -1,5 +1,6 @@
 """From whatever the user passed to a graph at the IR's opset, with the inputs and outputs that they asked for."""
 
+import itertools
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -27,13 +28,14 @@ def read_source(model: Any, options: Options) -> Source:
         source = from_pytorch(model, options.example_inputs)
     else:
         raise UsageError(f"a model is a path, an onnx.ModelProto or a torch.nn.Module, not {type(model).__name__}")
-    return _cut(source, options.outputs) if options.outputs else source
+    return _cut(source, options.outputs) if options.outputs else _copy_echoes(source)
 
 
 def to_graph(source: Source, options: Options) -> tuple[Graph, dict[str, Tensor]]:
     """The graph, and the inputs that left its interface: frozen ones have a value."""
     graph = import_graph(source.model.graph, source.arrays)
     graph.metadata = {entry.key: entry.value for entry in source.model.metadata_props}
+    graph.echoes = dict(source.echoes)
     _fix_shapes(graph, options)
     gone = _freeze_inputs(graph, options)
     if options.outputs:
@@ -42,6 +44,23 @@ def to_graph(source: Source, options: Options) -> tuple[Graph, dict[str, Tensor]
     graph.inputs = [tensor for tensor in graph.inputs if tensor.name not in gone]
     upgrade(graph, source.opset)
     return graph, {name: tensor.like(name) for name, tensor in gone.items()}
+
+
+def _copy_echoes(source: Source) -> Source:
+    """An input that is also an output leaves as a copy with a name of its own, since flags treat the two apart."""
+    graph = source.model.graph
+    fed = {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
+    if fed.isdisjoint(info.name for info in graph.output):
+        return source
+    model, echoes = onnx.ModelProto(), dict[str, str]()
+    model.CopyFrom(source.model)
+    taken = {*fed, *(t.name for t in graph.initializer), *(name for node in graph.node for name in node.output)}
+    for info in (info for info in model.graph.output if info.name in fed):
+        name = next(name for count in itertools.count(1) if (name := f"{info.name}_{count}") not in taken)
+        model.graph.node.append(onnx.helper.make_node("Identity", [info.name], [name], name))
+        taken.add(name)
+        echoes[name], info.name = info.name, name
+    return replace(source, model=model, echoes=echoes)
 
 
 def _cut(source: Source, wanted: tuple[str, ...]) -> Source:

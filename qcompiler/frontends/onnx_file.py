@@ -1,6 +1,7 @@
 """Reading an ONNX model, with its large constants taken out of the proto."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
@@ -31,6 +32,8 @@ _NOT_ONNX = {
 @dataclass(frozen=True)
 class Source(SplitModel):
     """The user's model, as it was given."""
+
+    echoes: Mapping[str, str] = field(default_factory=dict)  # as in Graph
 
     @property
     def opset(self) -> int:

@@ -119,6 +119,7 @@ class Graph(gs.Graph):  # type: ignore[misc]
         self.node_names, self.tensor_names = node_names, tensor_names
         self.captures: list[Tensor] = []
         self.metadata: dict[str, str] = {}
+        self.echoes: dict[str, str] = {}  # outputs that the source names as it does an input, with that name
         self.prequantized = False  # the source chose the activations' scales
         self.declared: dict[str, tuple[Dim | None, ...]] = {}  # the interface's shapes as the source wrote them
 
@@ -163,6 +164,6 @@ class Graph(gs.Graph):  # type: ignore[misc]
             node.like(node.name, map(twins.get, node.inputs), [twins[t] for t in node.outputs]) for node in self.nodes
         ]
         twin.set_outputs(twins[tensor] for tensor in self.outputs)
-        twin.metadata, twin.declared = dict(self.metadata), dict(self.declared)
+        twin.metadata, twin.declared, twin.echoes = dict(self.metadata), dict(self.declared), dict(self.echoes)
         twin.prequantized = self.prequantized
         return twin

@@ -115,7 +115,11 @@ class _Scope:
             self.tensors[name] = Tensor(self.graph.tensor_names.fresh(name))
         for node in nodes:
             self._node(node)
-        self.graph.set_outputs(self._find(info.name, "the graph's outputs") for info in proto.output)
+        wanted = [self._find(info.name, "the graph's outputs") for info in proto.output]
+        self.graph.set_outputs(wanted)
+        for tensor, output in zip(wanted, self.graph.outputs):
+            if tensor.value is not None and not self.outer:  # the name belongs to the output, not to what it copies
+                tensor.name, output.name = output.name, tensor.name
 
     def _constant(self, name: str, value: Array) -> None:
         self.tensors[name] = Tensor.constant(self.graph.tensor_names.fresh(name), value)

@@ -26,7 +26,11 @@ def advise(compilation: Compilation) -> None:
             kinds = listing((f"{count} {op}" for op, count in floats.most_common()), 4)
             context.notes.append(f"float ops remain ({kinds}), which NPUs reject; --integer-only forbids them")
         if dynamic := [repr(tensor.name) for tensor in compilation.graph.inputs if not tensor.is_static]:
-            context.notes.append(f"{listing(dynamic)} has a dynamic shape, which NPUs reject; --shape fixes it")
+            context.notes.append(f"dynamic shapes remain ({listing(dynamic)}), which NPUs reject; --shape fixes them")
+    if context.options.activations == "symmetric" and compilation.graph.prequantized:
+        context.warn("--activations symmetric does not change the scales that the source already has")
+    for copy, name in compilation.graph.echoes.items():
+        context.notes.append(f"the output '{name}' is also an input, so its tensor is named '{copy}'")
     context.notes += compilation.artifact.notes
 
 
@@ -35,6 +39,8 @@ def _remedy(compilation: Compilation) -> str:
     context, graph = compilation.context, compilation.inspector.planned
     if not context.target.quantizes:
         return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
+    if context.data.synthetic and any(node.precision.static for node in compilation.computing):
+        return ". Its scales come from synthetic inputs, since --eval only scores: add --calib."
     if not (shares := node_noise(graph)):
         measure(graph, context, context.data.verdict.spread(1), traced=1, dynamic=True)
         shares = node_noise(graph)

@@ -134,3 +134,49 @@ def test_metadata_is_carried_over():
     root = tflite.Model.GetRootAs(build(proto).data)
     buffers = {entry.Name(): entry.Buffer() for entry in map(root.Metadata, range(root.MetadataLength()))}
     assert root.Buffers(buffers[b"licence"]).DataAsNumpy().tobytes().decode() == "CC0 ✓"
+
+
+def image_network(inputs="float[1, 3, 8, 6] x", head="t = Identity(x)", tail="y = Identity(c)", **constants):
+    text = f"g ({inputs}) => (float[1, 4, 8, 6] y) {{ {head}  c = Conv <pads = [1, 1, 1, 1]> (t, w)  {tail} }}"
+    return model(text, w=(4, 3, 3, 3), **constants)
+
+
+PIXELS = {"pixel_input": True, "mean": [110, 120, 130], "std": [50, 55, 60], "bgr": True}
+CHANNELS_LAST = {"inputs": "float[1, 8, 6, 3] x", "head": "t = Transpose <perm = [0, 3, 1, 2]> (x)"}
+
+
+@pytest.mark.parametrize("layout", [{}, CHANNELS_LAST])
+def test_the_order_and_scale_of_pixels_fold_into_the_first_convolution(layout):
+    assert codes(build(image_network(**layout), **PIXELS).data)[:3] == ["QUANTIZE", "SUB", "CONV_2D"]
+
+
+def test_pixels_reach_a_quantized_source_in_integers():
+    source = onnx.load_from_string(build(image_network(), "onnx-qdq-qnn").data)
+    kernels = codes(build(source, **PIXELS).data)
+    assert "DEQUANTIZE" not in kernels[: kernels.index("CONV_2D")]
+
+
+def test_a_vector_beside_an_image_does_not_become_pixels():
+    proto = image_network("float[1, 3, 8, 6] x, float[1, 4, 1, 1] style", tail="y = Add(c, style)")
+    inputs = ports(build(proto, **PIXELS), "inputs")
+    assert [(t["dtype"], t["shape"]) for t in inputs.values()] == [("uint8", [1, 8, 6, 3]), ("float32", [1, 4, 1, 1])]
+
+
+@pytest.mark.parametrize(("layout", "options"), [({}, {"channels_last": True}), (CHANNELS_LAST, {})])
+def test_tensorrt_takes_channels_last_images(layout, options):
+    result = build(image_network(**layout), "onnx-qdq-tensorrt", no_verify=False, **options)
+    assert result.report["outputs"][0]["sqnr_db"] > 25
+
+
+@pytest.mark.parametrize(("target", "echo"), [("tflite-int8", "x"), ("onnx-qdq", "x_1")])
+def test_an_input_or_a_constant_may_be_an_output(target, echo):
+    proto = model("g (float[1, 4] x) => (float[1, 4] y, float[1, 4] x, float[4] w) { y = Mul(x, w) }", w=(4,))
+    result = build(proto, target, no_verify=False)
+    assert result.report["verified"] and not result.warnings
+    assert set(run(result.data, samples(proto, 1))[0]) == {"y", echo, "w"}
+
+
+def test_a_poor_score_without_calibration_asks_for_data():
+    proto = image_network()
+    loud = [{"x": 20 * sample["x"]} for sample in samples(proto, 2)]
+    assert qcompiler.compile(proto, eval=loud, opt_level=1).warnings[-1].endswith("add --calib.")
