@@ -40,6 +40,8 @@ def source_positions(node: Node, length: int, target: int | float) -> Array:
 
     They come from resizing a ramp, so that ties fall exactly as they do when the source model runs.
     """
+    if node.attr("coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise Unsupported("a Resize that crops reads by its region, not by its sizes alone")
     ramp = Tensor.constant("ramp", np.arange(length, dtype=np.float32).reshape(1, 1, 1, -1))
     wanted = Tensor.constant("wanted", np.array([1, 1, 1, target], np.int64 if isinstance(target, int) else np.float32))
     inputs = [ramp, None, None, wanted] if isinstance(target, int) else [ramp, None, wanted]

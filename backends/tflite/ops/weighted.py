@@ -21,6 +21,8 @@ def window_objection(node: Node) -> str | None:
     window = Window.of(node)
     if window.rank != 2:
         return f"{node.op} must be 2-D, not {window.rank}-D"
+    if node.op == "Conv" and not node.inputs[1].is_static:
+        return f"the weights of a Conv must have a fixed shape, which '{node.inputs[1].name}' lacks"
     return None if window.padding() else f"{node.op} must have VALID or SAME padding"
 
 

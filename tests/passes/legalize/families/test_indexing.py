@@ -103,6 +103,11 @@ def test_ops_that_are_unrolled_along_an_axis(node):
     node.check()
 
 
+def test_a_resize_of_named_axes_keeps_its_region():
+    attrs = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "axes": [3, 2]}
+    case("Resize", reals(1, 1, 4, 4), [0.6, 0.4, 0.8, 0.6], None, [3, 3], **attrs).values[0].check()
+
+
 @pytest.mark.parametrize(
     "node",
     [
