@@ -56,7 +56,8 @@ def _resize_objection(node: Node) -> str | None:
     if node.inputs[0].rank != 4 or min(resampling.resized_axes(node), default=0) < 2:
         return "Resize changes only the height and width of an image"
     special = node.attr("antialias") or node.attr("keep_aspect_ratio_policy") != "stretch"
-    if special or node.attr("mode") == "cubic" or _exact_flag(node) is None:
+    crops = node.attr("coordinate_transformation_mode") == "tf_crop_and_resize"
+    if special or crops or node.attr("mode") == "cubic" or _exact_flag(node) is None:
         return "no operator resizes in this mode"
     return None
 
