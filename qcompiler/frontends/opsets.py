@@ -136,6 +136,15 @@ def _group_norm(b: Builder, node: Node) -> Replacement:
     return b.again(node, x, *(b.reshape(b.Tile(b.reshape(t, [-1, 1]), [1, size]), [-1]) for t in node.inputs[1:]))
 
 
+def _shrink_then_grow(b: Builder, node: Node) -> Replacement:
+    """At opset 10 a nearest Resize rounds up on the axes that shrink, and down on those that grow."""
+    scales = node.inputs[2].value
+    if node.attrs["mode"] != "nearest" or scales is None or not scales.min() < 1 < scales.max():
+        return None
+    shrunk = b.again(node, node.inputs[0], None, np.minimum(scales, 1), nearest_mode="ceil")
+    return b.again(node, shrunk, None, np.maximum(scales, 1), nearest_mode="floor")
+
+
 def _retyped(b: Builder, node: Node) -> Replacement:
     """Bounds that were float attributes take the type of the data."""
     x = node.inputs[0]
@@ -170,4 +179,5 @@ _REWRITES: dict[str, tuple[int, Adapter]] = {
     **dict.fromkeys(("GatherND", "ScatterND"), (_NEVER, _long_indices)),
     "BitCast": (_NEVER, _bit_cast),
     "GroupNormalization": (21, _group_norm),
+    "Resize": (11, _shrink_then_grow),
 }
