@@ -10,11 +10,14 @@ from qcompiler.calibration.noise import is_measured
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.passes.guard.frontier import Frontier, Plan, as_decibels
 from qcompiler.passes.plan.capability import assign
+from qcompiler.verify.verdict import RUINED_DB
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
 _SLOWDOWN = 0.03  # the share of time that the guard may add unasked
 _ENOUGH_DB = 60.0
-_USABLE_DB, _RESCUE_DB = 32.0, 7.0  # a rescue gets this near to usable, or to the best that any plan can do
+_USABLE_DB = 32.0
+# How near a rescue must get to usable, or to the best that any plan can do: for a ruined output, and for any other.
+_RESCUE_DB, _REPAIR_DB = 3.0, 7.0
 _LEAST_WORTH = 0.7  # in decibels, as all worths are: a plan that nets less is not taken
 _WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
 # A decibel is worth less the better an output already is, and nothing while it is all noise.
@@ -54,7 +57,8 @@ def unasked_plan(frontier: Frontier) -> Plan:
     most = spare_layers(frontier.graph)
     plans = [plan for plan in frontier.plans() if plan.layers <= most]
     # A ruined output is worth whatever its rescue takes, and the usual allowance comes on top of that.
-    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - _RESCUE_DB, 0)
+    shortfall = _RESCUE_DB if start.decibels < RUINED_DB else _REPAIR_DB
+    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - shortfall, 0)
     rescue = min((plan.slowdown for plan in plans if plan.decibels >= needed), default=0)
     return max((plan for plan in plans if plan.slowdown <= max(rescue, 0) + _SLOWDOWN), key=worth)
 
