@@ -30,7 +30,8 @@ def resize_as_image(b: Builder, node: Node) -> Replacement:
     if not axes:
         return x
     special = node.attr("antialias") or node.attr("keep_aspect_ratio_policy") != "stretch" or _crops(node)
-    if special or node.attr("mode") == "cubic" or (x.rank == 4 and axes[0] >= 2):
+    unknown = scales is not None and scales.value is None  # then no axis can be shown to stay as it is
+    if special or unknown or node.attr("mode") == "cubic" or (x.rank == 4 and axes[0] >= 2):
         return None
     for pair in (axes[max(end - 2, 0) : end] for end in range(len(axes), 0, -2)):
         order = [*(axis for axis in range(x.rank) if axis not in pair), *pair]

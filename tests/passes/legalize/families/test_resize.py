@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from tests.passes.legalize.families.spatial import agrees, floats, single, stays_integer
-from tests.support import codes, model
+from tests.support import build, codes, fidelity, model
 
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 FILTERS = [
@@ -65,3 +66,9 @@ def test_crop_and_resize():
 
 def test_gathering_stays_integer():
     stays_integer(by_sizes("1,2,6,7", 'mode="cubic"', 1, 2, 15, 4))
+
+
+def test_scales_that_arrive_at_run_time():
+    source = model("g (float[1,2,4,4] x, float[4] s) => (float[A,B,C,D] y) { y = Resize(x, , s) }")
+    feeds = [{"x": np.arange(32, dtype=np.float32).reshape(1, 2, 4, 4), "s": np.float32([1, 1, 2, 1.5])}]
+    assert fidelity(source, build(source, "tflite-fp32", calibration=feeds).data, feeds) > 100
