@@ -31,7 +31,9 @@ def checkout(tmp_path, monkeypatch):
 def test_commands_run_or_at_least_parse(page, checkout):
     """One that names a file which only its reader has is parsed."""
     lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
-    for words in (shlex.split(line, comments=True)[1:] for line in lines if line.startswith("qcompile ")):
+    for words in (
+        shlex.split(re.sub(r" \$\w+", "", line), comments=True)[1:] for line in lines if line.startswith("qcompile ")
+    ):
         paths = [word for word in words if re.search(r"\.(onnx|tflite|toml|npz|pt2|txt)$|/$", word)]
         if all(path.startswith(("examples/", "build/")) for path in paths) and "c-int8" not in words:
             assert main(words) == 0, words
@@ -49,7 +51,7 @@ def test_links_lead_somewhere(page):
 def test_the_examples_of_the_command_line_page_work(checkout):
     page = ROOT / "docs" / "command-line.md"
     table = tomllib.loads(blocks(page, "toml")[0])
-    assert table.pop("version") == 1 and resolve(table, page)["calib"] == page.parent / "photos"
+    assert table.pop("version") == 1 and resolve(table, page.parent)["calib"] == page.parent / "photos"
     exec(blocks(page, "python")[0], {})
     assert Path("build/digits.qdq.onnx").stat().st_size > 0
 
