@@ -24,10 +24,7 @@ _TOLERATED_LOSS = 0.6  # the share of noise that 7-bit weights may add before mo
 def compensate_rounding(graph: Graph, context: Context) -> None:
     """Round each layer's weights so that their errors cancel on its real inputs, in 7 bits where that is faster."""
     layers = compensable(graph)
-    dynamic = [node for node in layers if node.precision is Precision.DYNAMIC]
-    if sum(node.inputs[1].typical_size for node in dynamic) > _MOST_DYNAMIC_WEIGHTS:
-        layers = [node for node in layers if node.precision.static]
-    compensate(graph, context, layers, weighted=2 * len(dynamic) > len(layers))
+    compensate(graph, context, layers, weighted=2 * sum(not node.precision.static for node in layers) > len(layers))
 
 
 def compensate_thoroughly(graph: Graph, context: Context) -> None:
@@ -35,11 +32,10 @@ def compensate_thoroughly(graph: Graph, context: Context) -> None:
 
 
 def compensable(graph: Graph) -> list[Node]:
-    return [
-        node
-        for node in graph.nodes
-        if node.channels and node.op != "ConvTranspose" and node.precision is not Precision.FLOAT
-    ]
+    layers = [node for node in graph.nodes if node.channels and node.op != "ConvTranspose"]
+    dynamic = sum(node.inputs[1].typical_size for node in layers if node.precision is Precision.DYNAMIC)
+    affordable = dynamic <= _MOST_DYNAMIC_WEIGHTS
+    return [node for node in layers if node.precision.static or (affordable and node.precision is Precision.DYNAMIC)]
 
 
 def compensate(

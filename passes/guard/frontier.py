@@ -15,12 +15,11 @@ from qcompiler.calibration.noise import LEVELS, constant_noise, rounding_noise, 
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.passes.guard.costs import conversion_cost, graph_cost, node_cost
 from qcompiler.passes.guard.min_cut import SINK, SOURCE, Network
-from qcompiler.passes.plan.capability import above_int8, obstacle
+from qcompiler.passes.plan.capability import TINY_WEIGHTS, above_int8, obstacle
 from qcompiler.passes.weights.noise import weight_noise
 
 _LEFT_BY_DYNAMIC_SCALES = 0.3  # of an input's noise, when a layer quantizes it again for each sample
 _WITH_DYNAMIC_INPUTS = 3.0  # a dynamic layer's noise over that of its weights alone
-_TINY_WEIGHTS = 0.01  # of the model's
 _PRICE_SPAN = (3e-2, 1e3)  # the share of the noise that must go for each share of time
 _LAYER_PRICES = (0.0, 0.002, 0.01, 0.05, 1e6)  # in shares of time, for each convolution or matmul that is raised
 _LEAST_TIME = 2e5  # nanoseconds; below this, a model's time is all overhead and no saving shows
@@ -64,7 +63,7 @@ class Frontier:
         self.graph, self.context = graph, context
         self.time = max(graph_cost(graph, context), _LEAST_TIME)
         self.sizes = {node: node.inputs[1].typical_size for node in graph.nodes if ops.has_weights(node)}
-        tiny = math.inf if float_weights else _TINY_WEIGHTS * sum(self.sizes.values())
+        tiny = math.inf if float_weights else TINY_WEIGHTS * sum(self.sizes.values())
         self.rungs = {node: rung for node in graph.nodes if (rung := self._rung(node, tiny))}
         self.extra = {
             n: node_cost(n, rung, context) - node_cost(n, n.precision, context) for n, rung in self.rungs.items()

@@ -3,6 +3,8 @@
 from qcompiler._pass_manager import Context
 from qcompiler.ir import Node, Precision, ops
 
+TINY_WEIGHTS = 0.01  # a layer with no more than this share of the model's weights may keep them in float
+
 
 def obstacle(node: Node, precision: Precision, context: Context) -> str | None:
     """Why the node cannot run at this precision."""

@@ -3,7 +3,7 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.passes.guard.costs import multiplies
-from qcompiler.passes.plan.capability import above_int8, assign
+from qcompiler.passes.plan.capability import TINY_WEIGHTS, above_int8, assign
 
 _FEWEST_NORMS = 4  # with fewer and no attention, the guard measures each instead
 _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
@@ -28,6 +28,7 @@ def plan_transformers(graph: Graph, context: Context) -> None:
         if movable and (rung := above_int8(node, context)):
             assign(node, rung, "it is part of a transformer, whose activations one 8-bit scale cannot hold")
             raised += 1
+    _spare_the_ends(region, graph)
     if raised:
         context.notes.append(f"{raised} nodes of a transformer were raised above static int8, which would ruin them")
 
@@ -63,3 +64,12 @@ def _source(node: Node | None) -> Node | None:
     while node is not None and node.op in ops.MOVEMENTS - {"Concat"}:
         node = node.inputs[0].producer
     return node
+
+
+def _spare_the_ends(region: list[Node], graph: Graph) -> None:
+    """Every token passes through the patch embedding and the head, so their errors average out over nothing."""
+    tiny = TINY_WEIGHTS * sum(node.inputs[1].typical_size for node in graph.nodes if ops.has_weights(node))
+    for node in region:
+        at_an_end = ops.has_weights(node) and (node.op != "Linear" or node.output.exported)
+        if at_an_end and node.precision is Precision.DYNAMIC and node.inputs[1].typical_size <= tiny:
+            assign(node, Precision.FLOAT, "it is a tiny layer at the start or the end of a transformer")
