@@ -118,9 +118,18 @@ def _replace(builder: Builder, node: Node, results: Sequence[Tensor | None]) -> 
         substitute(new, old)
     remove_unread(builder.nodes)
     builder.nodes = [new for new in builder.nodes if not new.removed]
-    if absorbed := [origin for gone in reversed(remove_unread(producers)) for origin in gone.origins]:
-        for heir in builder.nodes:
-            heir.origins = tuple(dict.fromkeys((*heir.origins, *absorbed)))
+    _pass_on_origins(node, remove_unread(producers)[::-1], builder.nodes)
+
+
+def _pass_on_origins(root: Node, absorbed: list[Node], heirs: list[Node]) -> None:
+    """A node that was fused is remembered by all that replaces it; one that only moved, by its own twin."""
+    kinds = {heir.op for heir in heirs}
+    moved = {gone.op for gone in absorbed} & kinds - {root.op} if root.op in kinds else set()
+    for heir in heirs:
+        if heir.op in moved:
+            heir.origins = ()
+        inherited = (o for gone in absorbed if gone.op == heir.op or gone.op not in moved for o in gone.origins)
+        heir.origins = tuple(dict.fromkeys((*heir.origins, *inherited)))
 
 
 def _better_shape(old: Tensor, new: Tensor) -> tuple[int | str, ...]:

@@ -68,3 +68,10 @@ def test_a_fused_node_remembers_its_sources():
     graph, _ = run_until("fuse-affine", model(f"{IMAGE} {{ {body} }}", **WEIGHTS, **NORM))
     assert {origin.name for origin in graph.nodes[0].origins} == {"t", "y"}
     assert graph.nodes[0].label == "'t' (Conv)"
+
+
+def test_a_node_that_only_moves_keeps_its_own_name():
+    body = "up = Resize(x, , scales)  y = Conv(up, w)"
+    source = model(f"{IMAGE} {{ {body} }}", scales=[1.0, 1.0, 2.0, 2.0], w=(4, 4, 1, 1))
+    graph, _ = run_until("convolve-before-upsampling", source)
+    assert [(node.op, [o.name for o in node.origins]) for node in graph.nodes] == [("Conv", ["y"]), ("Resize", ["up"])]
