@@ -13,8 +13,8 @@ score -m resnet18 ultraface super_resolution -c "-O3 --target onnx-qdq"
 score -m "${cnns[@]}" -c "-O1 --target onnx-qdq" -c "-O1 --target tflite-int8" -c onnx2tf -c onnx2tf+litert -c ort-7bit --latency
 score -m yolox_decoded ppocr_rec -c "-O1 --target tflite-int8" --latency
 score -m "${transformers[@]}" -c onnx2tf+litert-dynamic --latency
-for pass in narrow-ranges equalize-channels mse-ranges compensate-rounding guard; do
-  score -m ultraface yolox_nano -c "-O2 --target tflite-int8 --disable-pass $pass"
+for pass in equalize-channels mse-ranges compensate-rounding guard; do
+  score -m ultraface -c "-O2 --target tflite-int8 --disable-pass $pass"
 done
 for pass in smooth-outliers compensate-rounding plan-transformers; do
   score -m minilm -c "-O2 --target tflite-int8 --disable-pass $pass"

@@ -12,7 +12,7 @@ Rows = Mapping[str, Mapping[str, Any]]  # one model's results, by contender
 TFLITE_PEERS = ("onnx2tf", "onnx2tf+tensorflow", "onnx2tf+litert", "onnx2tf+litert-dynamic")
 ONNX_PEERS = ("ort", "ort-7bit", "ort-dynamic", "nncf", "aimet", "quark")
 PASSES = (
-    *("narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding"),
+    *("equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding"),
     *("plan-transformers", "guard"),
 )
 
