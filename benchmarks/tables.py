@@ -79,7 +79,8 @@ def passes(results: Mapping[str, Rows]) -> str:
         return "" if without == "" else f"{figure(rows, ours(2)) - without:+.1f}"
 
     tried = {model: rows for model, rows in results.items() if any(loss(rows, name) for name in PASSES)}
-    return table(["Pass", *tried], ([f"`{name}`", *(loss(rows, name) for rows in tried.values())] for name in PASSES))
+    names = [name for name in PASSES if any(loss(rows, name) for rows in tried.values())]
+    return table(["Pass", *tried], ([f"`{name}`", *(loss(rows, name) for rows in tried.values())] for name in names))
 
 
 def scaling(results: Mapping[str, Any]) -> str:
