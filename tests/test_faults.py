@@ -33,7 +33,8 @@ def folder(tmp_path):
 def start(folder, *flags, file_size=resource.RLIM_INFINITY, env=None):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        for stop in (signal.SIGINT, signal.SIGHUP):  # which tests that run in the background inherit as ignored
+            signal.signal(stop, signal.SIG_DFL)
 
     env = (env or os.environ) | {"TMPDIR": str(folder / "tmp"), "PYTHONDONTWRITEBYTECODE": "1"}
     command = [*COMMAND, "m.onnx", "-o", "out/m", *flags]
@@ -79,16 +80,19 @@ def test_an_impossible_output_is_refused(folder, output, cause):
     assert_intact(folder)
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_a_signal_while_verifying_leaves_no_child(folder, stop, status):
+@pytest.mark.parametrize(
+    ("stop", "cause"),
+    [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM"), (signal.SIGHUP, "SIGHUP"), (signal.SIGKILL, None)],
+)
+def test_a_signal_while_verifying_leaves_no_child(folder, stop, cause):
     (folder / "hang.py").write_text(HANGS.format(flag=str(folder / "verifying")))
     env = plugin(folder, f"replace(FLOAT, runner=Runner('slow', Path({str(folder / 'hang.py')!r})))")
     process = start(folder, "--target", "custom", env=env)
     eventually((folder / "verifying").exists)
     (child,) = psutil.Process(process.pid).children()
     process.send_signal(stop)
-    assert process.communicate()[1] == ("" if stop == signal.SIGKILL else "qcompile: interrupted\n")
-    assert process.returncode == status
+    assert process.communicate()[1] == (f"qcompile: error: interrupted by {cause}\n" if cause else "")
+    assert process.returncode == (1 if cause else -stop)
     eventually(lambda: gone(child))
     assert stop == signal.SIGKILL or not list((folder / "tmp").glob("qcompile-*"))
     assert_intact(folder)

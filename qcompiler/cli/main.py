@@ -18,26 +18,30 @@ COMMANDS = {
     "targets": "list the targets, plugins included",
     "passes": "list the passes and the levels that run them",
 }
+_KILLS = ("SIGTERM", "SIGHUP")  # by name, since Windows has no SIGHUP
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM unwinds as Ctrl-C does, so that drafts, temporary files and children go."""
+def _unwind_on_signals() -> None:
+    """A kill that can be caught unwinds as Ctrl-C does, so that drafts, temporary files and children go."""
 
+    def interrupt(number: int, _frame: object) -> None:
+        raise KeyboardInterrupt(signal.Signals(number).name)
 
-def _terminate(*_: object) -> None:
-    raise _Terminated
+    for number in signal.Signals:
+        if number.name in _KILLS and signal.getsignal(number) is not signal.SIG_IGN:  # as nohup sets it
+            signal.signal(number, interrupt)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
-        signal.signal(signal.SIGTERM, _terminate)
+        _unwind_on_signals()
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in COMMANDS else "compile"
     try:
         return int(importlib.import_module(f"qcompiler.cli.{command}").run(words))
     except KeyboardInterrupt as stop:
-        say("qcompile: interrupted", error=True)
-        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+        say(f"qcompile: error: interrupted by {str(stop) or 'Ctrl-C'}", error=True)
+        return 1
     except Exception as error:
         if "-v" in words or "--verbose" in words:
             say(traceback.format_exc(), error=True)

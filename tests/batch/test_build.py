@@ -114,7 +114,7 @@ def shared_cache(tmp_path_factory):
     ("victim", "stop", "status", "ending"),
     [
         ("job", signal.SIGKILL, 1, "crashed"),
-        ("build", signal.SIGTERM, 143, "interrupted"),
+        ("build", signal.SIGTERM, 1, "interrupted"),
         ("build", signal.SIGKILL, -9, None),
     ],
 )

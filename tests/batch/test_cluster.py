@@ -31,7 +31,7 @@ def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
 
         process, job = start()
         process.terminate()
-        assert process.wait() == 143
+        assert process.wait() == 1
         eventually(lambda: gone(job))
 
         process, job = start()
