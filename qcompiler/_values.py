@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from qcompiler._errors import nearest
 
 T = TypeVar("T")
+_INT32_MAX = 2**31 - 1
 
 
 def text(value: Any) -> str:
@@ -76,11 +77,12 @@ def seconds(value: Any) -> float:
     return number(value)
 
 
-def integer(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:
+def integer(least: int, most: int = _INT32_MAX) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         result = number(value)
         if not result.is_integer() or not least <= result <= most:
-            raise ValueError(f"expected a whole number from {least} to {most}, not {value!r}")
+            span = f"of at least {least}" if most == _INT32_MAX and result <= most else f"from {least} to {most}"
+            raise ValueError(f"expected a whole number {span}, not {value!r}")
         return int(result)
 
     return parse

@@ -7,6 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from qcompiler import Result
+from qcompiler._options import SPECS, option_name
+from qcompiler._registry import target_names
+from qcompiler.cli.parsing import COMMANDS
+
 ROOT = Path(__file__).parents[1]
 PASSES, BACKENDS, FACADE = "qcompiler.passes", "qcompiler.backends", "qcompiler.backend"
 # Removing a name breaks users, and adding one is a promise: change these on purpose.
@@ -26,6 +31,26 @@ PUBLIC = {
     "qcompiler.ir.integers": "copied_axes is_position",
     "qcompiler.ir.resampling": "given_scales named_axes resized_axes source_positions",
 }
+_DATA = "--calib --eval --calib-samples --mean --std --bgr --resize --input-range"
+_INTERFACE = "--shape --dim --set-input --outputs --channels-last --pixel-input"
+FLAGS = {
+    "compile": f"""
+        {_DATA} {_INTERFACE} --config -q --quiet --version -o --output --target -O --opt-level --report --io
+        --input-type --output-type --for --labels --runtime-version --opset --weights --activations --ranges
+        --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
+        --disable-pass --dump-ir --verify-each --time-passes --no-verify
+    """,
+    "inspect": "-q --quiet --strict",
+    "compare": f"{_DATA} {_INTERFACE} --fail-under --strict",
+    "bench": "--threads --runs --shape --dim",
+    "build": "-j --jobs --timeout --cache-dir --no-cache --summary --junit --scheduler -q --quiet",
+    "targets": "",
+    "passes": "--target -O --opt-level",
+}
+TARGETS = """
+    onnx onnx-qdq onnx-qdq-qnn onnx-qdq-tensorrt tflite-dynamic tflite-ethos-u tflite-fp16 tflite-fp32 tflite-int16x8
+    tflite-int8 tflite-micro tflite-uint8
+"""
 
 
 def imports(folder):
@@ -55,6 +80,11 @@ def test_the_ir_needs_only_errors_and_limits():
     assert [pair for pair in imports("qcompiler/ir") if not within(pair[1], *allowed)] == []
 
 
+def test_only_the_command_line_imports_it():
+    files = {file for file, name in imports("qcompiler") if within(name, "qcompiler.cli")}
+    assert {file for file in files if not file.startswith("qcompiler/cli/")} == {"qcompiler/__main__.py"}
+
+
 def test_passes_know_no_backend():
     assert [pair for pair in imports("passes") if within(pair[1], BACKENDS, FACADE, "qcompiler.cli")] == []
 
@@ -70,6 +100,23 @@ def test_the_public_surface_is_pinned(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == sorted(PUBLIC[name].split())
     assert all(hasattr(module, each) for each in module.__all__)
+
+
+@pytest.mark.parametrize("command", ["compile", *COMMANDS])
+def test_the_flags_are_pinned(command):
+    parser = importlib.import_module(f"qcompiler.cli.{command}").make_parser()
+    assert set(parser._option_string_actions) == {"-h", "--help", "-v", "--verbose", *FLAGS[command].split()}
+
+
+def test_each_flag_is_a_keyword_and_a_config_key():
+    flags = {flag for flag in FLAGS["compile"].split() if flag.startswith("--")} - {"--config", "--quiet", "--version"}
+    assert {option_name(flag.removeprefix("--").replace("-", "_")) for flag in flags} == set(SPECS)
+    assert all(map(option_name, ["calibration", "evaluation", "for_", "example_inputs", "metric", "max_drop"]))
+
+
+def test_a_result_keeps_its_members_and_no_target_goes():
+    assert {name for name in vars(Result) if name[0] != "_"} == {"data", "report", "warnings", "save", "save_report"}
+    assert set(TARGETS.split()) <= set(target_names())
 
 
 def source_text(*folders):

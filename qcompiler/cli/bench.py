@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import statistics
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qcompiler._errors import UsageError, listing
-from qcompiler._options import parse_options
-from qcompiler.cli.main import COMMANDS
-from qcompiler.cli.parsing import Parser
-from qcompiler.cli.terminal import counted, say, titled
+from qcompiler import _values as values
+from qcompiler._errors import listing
+from qcompiler._text import counted
+from qcompiler.cli.parsing import Parser, checked, options_of
+from qcompiler.cli.terminal import say, titled
 
 if TYPE_CHECKING:
     from qcompiler.finished.timing import Timing
@@ -20,16 +21,22 @@ if TYPE_CHECKING:
 _PROFILE_ROWS = 10
 
 
-def run(words: list[str]) -> int:
-    parser = Parser("bench", COMMANDS["bench"])
+def make_parser() -> Parser:
+    parser = Parser("bench")
     parser.add_argument("file", metavar="FILE", type=Path, help="an ONNX or TFLite file, from any tool")
-    parser.add_argument("--threads", metavar="N", type=int, default=1, help="default: 1")
-    parser.add_argument("--runs", metavar="N", type=int, help="default: as many as fit in a second, and at least 5")
+    parser.add_argument("--threads", metavar="N", type=checked(values.integer(1)), default=1, help="default: 1")
+    parser.add_argument(
+        "--runs",
+        metavar="N",
+        type=checked(values.integer(1)),
+        help="default: as many as fit in a second, and at least 5",
+    )
     parser.add_options(["shape", "dim"])
-    given = parser.parse(words)
-    if given.threads < 1 or (given.runs is not None and given.runs < 1):
-        raise UsageError("--threads and --runs must be at least 1")
-    options = parse_options({"shape": given.shape, "dim": given.dim})
+    return parser
+
+
+def run(given: Namespace) -> int:
+    options = options_of(given)
 
     from qcompiler.finished.formats import open_model
     from qcompiler.finished.timing import made_up_feeds, time_file

@@ -1,25 +1,34 @@
 """qcompile build JOBS.toml"""
 
-import argparse
 import os
+from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from qcompiler import _values as values
-from qcompiler._errors import UsageError
-from qcompiler.cli.main import COMMANDS
-from qcompiler.cli.parsing import Parser
+from qcompiler.cli.parsing import Parser, checked
 from qcompiler.cli.terminal import say
 
 _MOST_SENT_TO_A_CLUSTER = 256
 
 
 def make_parser() -> Parser:
-    parser = Parser("build", COMMANDS["build"])
+    parser = Parser("build")
     parser.add_argument("file", metavar="JOBS.toml", type=Path)
-    parser.add_argument("-j", "--jobs", metavar="N", help="run N jobs at once; default: one for every two cores")
-    parser.add_argument("--timeout", metavar="SECONDS", help="the limit for every job, over the job file's")
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        metavar="N",
+        type=checked(values.integer(1)),
+        help="run N jobs at once; default: one for every two cores",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=checked(values.seconds),
+        help="the limit for every job, over the job file's",
+    )
     parser.add_argument("--cache-dir", metavar="DIR", type=Path, help="default: .qcompile-cache beside the job file")
     parser.add_argument("--no-cache", action="store_true", help="build everything, and keep nothing")
     parser.add_argument("--summary", metavar="FILE.json", type=Path, help="write how each job ended")
@@ -29,30 +38,23 @@ def make_parser() -> Parser:
     return parser
 
 
-def run(words: list[str]) -> int:
-    given = make_parser().parse(words)
-    try:
-        at_once = _jobs_at_once(given)
-        timeout = None if given.timeout is None else values.seconds(given.timeout)
-    except ValueError as error:
-        raise UsageError(f"-j or --timeout: {error}") from None
-
+def run(given: Namespace) -> int:
     from qcompiler._files import scratch_folder, write_files
     from qcompiler.batch import cluster, records
     from qcompiler.batch.build import Build, RunJob
     from qcompiler.batch.cache import Cache
-    from qcompiler.batch.display import showing, tally
     from qcompiler.batch.jobs import read_jobs
     from qcompiler.batch.run import run_job
+    from qcompiler.cli.build_display import showing, tally
 
     file = read_jobs(given.file)
-    build = Build([replace(job, timeout=timeout or job.timeout) for job in file.jobs])
+    build = Build([replace(job, timeout=given.timeout or job.timeout) for job in file.jobs])
     with ExitStack() as stack:
         root = stack.enter_context(scratch_folder()) if given.no_cache else given.cache_dir or file.cache_dir
         runner: RunJob = stack.enter_context(cluster.connect(given.scheduler)).run_job if given.scheduler else run_job
         try:
             with showing(build, given.quiet, given.verbose) as finished:
-                build.run(runner, Cache(root.absolute()), at_once, finished)
+                build.run(runner, Cache(root.absolute()), given.jobs or _usual_jobs(given), finished)
         finally:  # after an interrupt too, so that CI shows how far it got
             for path, render in ((given.summary, records.summary_json), (given.junit, records.junit_xml)):
                 if path:
@@ -62,7 +64,5 @@ def run(words: list[str]) -> int:
     return int(not all(outcome.ok for _, outcome in build.results))
 
 
-def _jobs_at_once(given: argparse.Namespace) -> int:
-    if given.jobs is not None:
-        return values.integer(1)(given.jobs)
+def _usual_jobs(given: Namespace) -> int:
     return _MOST_SENT_TO_A_CLUSTER if given.scheduler else max((os.cpu_count() or 1) // 2, 1)

@@ -1,32 +1,31 @@
 """qcompile compare SOURCE COMPILED"""
 
+from argparse import Namespace
 from pathlib import Path
 
-from qcompiler._api import gather_options
-from qcompiler.cli.main import COMMANDS
-from qcompiler.cli.parsing import Parser
+from qcompiler.cli.parsing import Parser, options_of
 from qcompiler.cli.terminal import say, titled
 
 _DATA = ["eval", "calib", "calib_samples", "mean", "std", "bgr", "resize", "input_range"]
 _INTERFACE = ["shape", "dim", "set_input", "outputs", "channels_last", "pixel_input"]
 
 
-def run(words: list[str]) -> int:
-    parser = Parser(
-        "compare", COMMANDS["compare"], "--calib means the same as --eval here. --calib-samples defaults to 32."
-    )
+def make_parser() -> Parser:
+    parser = Parser("compare", "--calib means the same as --eval here. --calib-samples defaults to 32.")
     parser.add_argument("source", metavar="SOURCE", type=Path, help="the float model; the two may be in either order")
     parser.add_argument("compiled", metavar="COMPILED", type=Path, help="an ONNX or TFLite file, from any tool")
     parser.add_options([*_DATA, *_INTERFACE, "fail_under", "strict"])
-    given = vars(parser.parse(words))
-    first, second, _ = given.pop("source"), given.pop("compiled"), given.pop("verbose")
-    options = gather_options(given)
+    return parser
+
+
+def run(given: Namespace) -> int:
+    options = options_of(given)
 
     from qcompiler.cli.summary import score_text
     from qcompiler.finished.comparison import compare, tell_apart
     from qcompiler.verify.verdict import apply_gates
 
-    source, file = tell_apart(first, second)
+    source, file = tell_apart(given.source, given.compiled)
     verdict, context = compare(source, file, options)
     rows = [*(("SQNR", score_text(score)) for score in verdict.scores), ("checked", verdict.basis)]
     say(titled(f"{file.path} against {source}", rows))

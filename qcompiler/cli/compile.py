@@ -1,21 +1,19 @@
 """qcompile MODEL"""
 
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler._api import gather_options
 from qcompiler._errors import UsageError, nearest
 from qcompiler._result import compilation_of
 from qcompiler._version import VERSION
-from qcompiler.cli.main import COMMANDS
-from qcompiler.cli.parsing import Parser
+from qcompiler.cli.parsing import COMMANDS, Parser, options_of
 from qcompiler.cli.terminal import say
 
 
 def make_parser() -> Parser:
     commands = "\n".join(f"  qcompile {name:9} {purpose}" for name, purpose in COMMANDS.items())
-    description = "Quantize and compile a model, and verify the file on its runtime."
-    parser = Parser("", description, f"other commands:\n{commands}", "qcompile MODEL [options]")
+    parser = Parser(epilog=f"other commands:\n{commands}", usage="qcompile MODEL [options]")
     parser.add_argument("model", metavar="MODEL", type=Path, help="an .onnx or .pt2 file")
     parser.add_argument("--config", metavar="FILE.toml", help="these options, with underscores; flags win")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
@@ -24,10 +22,8 @@ def make_parser() -> Parser:
     return parser
 
 
-def run(words: list[str]) -> int:
-    given = vars(make_parser().parse(words))
-    model, quiet, verbose = given.pop("model"), given.pop("quiet"), given.pop("verbose")
-    options = gather_options(given)
+def run(given: Namespace) -> int:
+    model, quiet, verbose, options = given.model, given.quiet, given.verbose, options_of(given)
     if not model.suffix and not model.exists():
         raise UsageError(f"'{model}' is neither a model file nor a command. {nearest(str(model), COMMANDS)}")
 

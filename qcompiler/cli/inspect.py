@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qcompiler.cli.main import COMMANDS
+from qcompiler._text import counted, size_text
 from qcompiler.cli.parsing import Parser
-from qcompiler.cli.terminal import counted, say, titled
+from qcompiler.cli.terminal import say, titled
 
 if TYPE_CHECKING:
     from qcompiler._file_format import FileContents, FileNode, FileTensor, Violation
 
 
-def run(words: list[str]) -> int:
-    parser = Parser("inspect", COMMANDS["inspect"])
+def make_parser() -> Parser:
+    parser = Parser("inspect")
     parser.add_argument("file", metavar="FILE", type=Path, help="an ONNX or TFLite file, from any tool")
     parser.add_argument("-q", "--quiet", action="store_true", help="leave out the list of nodes")
     parser.add_argument("--strict", action="store_true", help="exit 1 if any rule is broken")
-    given = parser.parse(words)
+    return parser
 
-    from qcompiler.cli.summary import size_text
+
+def run(given: Namespace) -> int:
+
     from qcompiler.finished.formats import open_model
     from qcompiler.finished.violations import violations
 
@@ -30,9 +33,8 @@ def run(words: list[str]) -> int:
     contents, broken = file.contents, violations(file)
     for node in () if given.quiet else contents.nodes:
         say(_node_text(node, given.verbose))
-    title = (
-        f"{file.path}: {size_text(file.path.stat().st_size)}, {file.format.name}, {counted(len(contents.nodes), 'op')}"
-    )
+    size, ops = size_text(file.path.stat().st_size), counted(len(contents.nodes), "op")
+    title = f"{file.path}: {size}, {file.format.name}, {ops}"
     say(titled(title, [*_overview(contents), *_rules(broken)]))
     return int(given.strict and bool(broken))
 

@@ -7,17 +7,9 @@ import traceback
 from collections.abc import Sequence
 
 from qcompiler._errors import as_failure
+from qcompiler.cli.parsing import COMMANDS
 from qcompiler.cli.terminal import say
 
-# Each is a module of this package with `run(arguments) -> exit status`.
-COMMANDS = {
-    "inspect": "show a file's interface, ops and scales, and the rules that it breaks",
-    "compare": "score a compiled file against its source",
-    "bench": "time a file, and show the ops that miss the fast kernels",
-    "build": "compile many models for many targets, from a job file",
-    "targets": "list the targets, plugins included",
-    "passes": "list the passes and the levels that run them",
-}
 _KILLS = ("SIGTERM", "SIGHUP")  # by name, since Windows has no SIGHUP
 
 
@@ -38,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in COMMANDS else "compile"
     try:
-        return int(importlib.import_module(f"qcompiler.cli.{command}").run(words))
+        module = importlib.import_module(f"qcompiler.cli.{command}")
+        return int(module.run(module.make_parser().parse(words)))
     except KeyboardInterrupt as stop:
         say(f"qcompile: error: interrupted by {str(stop) or 'Ctrl-C'}", error=True)
         return 1

@@ -1,20 +1,32 @@
-"""Argument parsing that fails as the rest of the compiler does."""
+"""The commands, and argument parsing that fails as the rest of the compiler does."""
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
+from qcompiler._api import gather_options
 from qcompiler._errors import UsageError, nearest
-from qcompiler._options import SPECS
+from qcompiler._options import SPECS, Options
+
+# Each is a module of this package with `make_parser()` and `run(given) -> exit status`, as is `compile`.
+COMMANDS = {
+    "inspect": "show a file's interface, ops and scales, and the rules that it breaks",
+    "compare": "score a compiled file against its source",
+    "bench": "time a file, and show the ops that miss the fast kernels",
+    "build": "compile many models for many targets, from a job file",
+    "targets": "list the targets, plugins included",
+    "passes": "list the passes and the levels that run them",
+}
+_COMPILE = "Quantize and compile a model, and verify the file on its runtime."
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str, epilog: str | None = None, usage: str | None = None) -> None:
+    def __init__(self, command: str = "", epilog: str | None = None, usage: str | None = None) -> None:
         super().__init__(
             f"qcompile {command}".strip(),
             usage,
-            description,
+            COMMANDS[command] if command else _COMPILE,
             epilog,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,  # an abbreviation would break when a flag is added
@@ -51,3 +63,20 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def options_of(given: argparse.Namespace) -> Options:
+    """From the flags that `add_options` added, over those of any --config."""
+    return gather_options({name: value for name, value in vars(given).items() if name in SPECS or name == "config"})
+
+
+def checked(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """A value parser as a flag's `type`. argparse would hide the cause in a ValueError."""
+
+    def read(word: str) -> object:
+        try:
+            return parse(word)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return read

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qcompiler._progress import Progress
-from qcompiler.cli.terminal import printable, say
+from qcompiler._text import printable
+from qcompiler.cli.terminal import say
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -1,16 +1,14 @@
 """The few lines that a compile ends with."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from qcompiler._text import counted, size_text
 from qcompiler.cli.terminal import titled
-from qcompiler.ir import Precision, ops
+from qcompiler.ir import Node, Precision, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.verify.scoring import OutputScore
-
-
-def size_text(size: int) -> str:
-    return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
 def score_text(score: OutputScore) -> str:
@@ -23,33 +21,33 @@ def score_text(score: OutputScore) -> str:
 
 
 def summary(compilation: Compilation, output: Path, verbose: bool) -> str:
-    context, nodes = compilation.context, compilation.computing
-    rows = []
-    if context.target.quantizes and nodes:
-        integer = sum(node.precision is not Precision.FLOAT for node in nodes)
-        heavy = Counter(compilation.precision_name(node) for node in nodes if ops.is_heavy(node))
-        kinds = ", ".join(f"{count} {name}" for name, count in heavy.most_common()) or "none"
-        rows.append(
-            (
-                "integer",
-                f"{integer} of {len(nodes)} ops ({integer / len(nodes):.0%}); convolutions and matmuls: {kinds}",
-            )
-        )
-    rows += [
-        ("selected", f"{s.flag} {s.selector}: {len(s.origins)} source node" + "s" * (len(s.origins) > 1))
-        for s in context.selections
-    ]
-    for tensor in (*compilation.graph.inputs, *compilation.graph.outputs):
-        if quant := tensor.quant:
-            rows.append(
-                ("port", f"{tensor.name}: {quant.dtype}, scale {quant.step:.9g}, zero point {quant.zero_point}")
-            )
-    rows += [("SQNR", score_text(score)) for score in compilation.verdict.scores]
-    rows += [("checked", compilation.verdict.basis), *(("note", note) for note in context.notes)]
-    if verbose and context.target.quantizes:
-        rows += [(node.precision.value, f"{node.label}: {node.reason}") for node in nodes if not node.precision.static]
+    context = compilation.context
     title = f"{output}: {size_text(compilation.size)}, {context.target.name}, -O{context.options.opt_level}"
-    return titled(title, rows)
+    return titled(title, _rows(compilation, verbose))
+
+
+def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
+    context, graph = compilation.context, compilation.graph
+    nodes = compilation.computing if context.target.quantizes else []
+    if nodes:
+        yield "integer", _integer_share(nodes, compilation)
+    for selection in context.selections:
+        yield "selected", f"{selection.flag} {selection.selector}: {counted(len(selection.origins), 'source node')}"
+    for tensor in (*graph.inputs, *graph.outputs):
+        if quant := tensor.quant:
+            yield "port", f"{tensor.name}: {quant.dtype}, scale {quant.step:.9g}, zero point {quant.zero_point}"
+    yield from (("SQNR", score_text(score)) for score in compilation.verdict.scores)
+    yield "checked", compilation.verdict.basis
+    yield from (("note", note) for note in context.notes)
+    if verbose:
+        yield from ((n.precision.value, f"{n.label}: {n.reason}") for n in nodes if not n.precision.static)
+
+
+def _integer_share(nodes: Sequence[Node], compilation: Compilation) -> str:
+    integer = sum(node.precision is not Precision.FLOAT for node in nodes)
+    heavy = Counter(compilation.precision_name(node) for node in nodes if ops.is_heavy(node))
+    kinds = ", ".join(f"{count} {name}" for name, count in heavy.most_common()) or "none"
+    return f"{integer} of {len(nodes)} ops ({integer / len(nodes):.0%}); convolutions and matmuls: {kinds}"
 
 
 def timings(compilation: Compilation) -> str:

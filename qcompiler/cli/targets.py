@@ -1,14 +1,18 @@
 """qcompile targets"""
 
+from argparse import Namespace
+
 from qcompiler._errors import CompileError
 from qcompiler._registry import load_target, target_names
-from qcompiler.cli.main import COMMANDS
 from qcompiler.cli.parsing import Parser
 from qcompiler.cli.terminal import say
 
 
-def run(words: list[str]) -> int:
-    Parser("targets", COMMANDS["targets"]).parse(words)
+def make_parser() -> Parser:
+    return Parser("targets")
+
+
+def run(given: Namespace) -> int:
     for name in target_names():
         try:
             say(f"{name:19} {load_target(name).summary}")

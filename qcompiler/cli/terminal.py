@@ -1,16 +1,9 @@
-"""Writing to a terminal. Names from a model may hold anything, and must stay text."""
+"""Writing to a terminal."""
 
 import sys
 from collections.abc import Iterable
 
-
-def printable(text: str) -> str:
-    """With control characters, escape sequences among them, spelled out."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+from qcompiler._text import printable
 
 
 def titled(title: str, rows: Iterable[tuple[str, str]], width: int = 9) -> str:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import qcompiler
-from qcompiler.cli.main import COMMANDS
+from qcompiler.cli.parsing import COMMANDS
 from tests.command import classifier, qcompile, stage
 
 
@@ -39,6 +39,7 @@ def staged(workspace):
         ("m.onnx --calib m.npz --fail-under 10 --no-verify", "cannot go with --no-verify"),
         ("inspect m.npz", "not a model in a known format"),
         ("compare m.onnx", "COMPILED"),
+        ("build jobs.toml --timeout soon", "--timeout: expected a number"),
         ("bench gone.tflite", "cannot read gone.tflite"),
     ],
 )

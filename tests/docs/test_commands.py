@@ -10,7 +10,8 @@ import pytest
 from qcompiler._config import resolve
 from qcompiler._options import SPECS
 from qcompiler.cli.compile import make_parser
-from qcompiler.cli.main import COMMANDS, main
+from qcompiler.cli.main import main
+from qcompiler.cli.parsing import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,11 +10,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from qcompiler._text import counted, printable
 from qcompiler.batch.build import Build
 from qcompiler.batch.jobs import Job
 from qcompiler.batch.outcome import Outcome
 from qcompiler.batch.records import counts
-from qcompiler.cli.terminal import counted, printable, say
+from qcompiler.cli.terminal import say
 
 
 def tally(build: Build) -> str:
