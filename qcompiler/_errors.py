@@ -32,7 +32,7 @@ def as_failure(error: Exception) -> CompileError:
     if isinstance(error, CompileError):
         return error
     if isinstance(error, MemoryError):
-        return CompileError("out of memory")
+        return CompileError("out of memory. Smaller inputs (--shape) or a lower -O level need less.")
     if isinstance(error, OSError):
         return CompileError(first_line(error))
     return InternalError(f"{type(error).__name__}: {first_line(error)}")

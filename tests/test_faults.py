@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,8 +17,11 @@ from qcompiler._files import write_files
 from tests.processes import COMMAND, eventually, gone, plugin
 from tests.support import model
 
+MEMORY_CAP = 4 << 30
 EARLIER = b"the earlier output"
 WIDE = "g (float[1,256] x) => (float[1,256] y) { y = MatMul(x, w) }"
+# Root writes anywhere, until it gives that up.
+OBEYING_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 HANGS = "import pathlib, time\ndef load(path):\n    pathlib.Path({flag!r}).touch()\n    time.sleep(600)\n"
 
 
@@ -30,14 +34,16 @@ def folder(tmp_path):
     return tmp_path
 
 
-def start(folder, *flags, file_size=resource.RLIM_INFINITY, env=None):
+def start(folder, *flags, file_size=None, memory=None, env=None, launcher=()):
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
+        for kind, most in ((resource.RLIMIT_FSIZE, file_size), (resource.RLIMIT_AS, memory)):
+            if most:
+                resource.setrlimit(kind, (most, most))
         for stop in (signal.SIGINT, signal.SIGHUP):  # which tests that run in the background inherit as ignored
             signal.signal(stop, signal.SIG_DFL)
 
     env = (env or os.environ) | {"TMPDIR": str(folder / "tmp"), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [*COMMAND, "m.onnx", "-o", "out/m", *flags]
+    command = [*launcher, *COMMAND, "m.onnx", "-o", "out/m", *flags]
     return subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True, preexec_fn=limit)
 
 
@@ -63,11 +69,23 @@ def test_no_room_for_temporary_files(folder, rows):
     assert_intact(folder)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root writes anywhere")
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the cap is not enforced")
+def test_no_memory_left(folder):
+    text = "g (float[1] x) => (float[1] y) { c = Expand(x, shape) s = Sin(c) y = ReduceMax(s) }"
+    onnx.save(model(text, shape=np.array([MEMORY_CAP // 2])), folder / "m.onnx")
+    process = start(folder, memory=MEMORY_CAP)
+    assert process.communicate()[1].startswith("qcompile: error: out of memory")
+    assert process.returncode == 1
+    assert_intact(folder)
+
+
 def test_a_read_only_folder_is_refused(folder):
     (folder / "out").chmod(0o555)
-    with pytest.raises(qcompiler.CompileError, match="is read-only"):
-        qcompiler.compile(folder / "m.onnx", output=folder / "out/m")
+    if subprocess.run(shlex.join([*OBEYING_PERMISSIONS, "test", "!", "-w", "out"]), shell=True, cwd=folder).returncode:
+        pytest.skip("this user writes anywhere")
+    process = start(folder, launcher=OBEYING_PERMISSIONS)
+    assert process.communicate()[1] == f"qcompile: error: cannot write out/m: {folder / 'out'} is read-only\n"
+    assert process.returncode == 1
     assert_intact(folder)
 
 

@@ -25,6 +25,7 @@ from qcompiler.ir import Array
 
 Loader = Callable[[], Feeds]
 SUFFIXES = (".npz", ".npy")
+_ZIP_NAME_LENGTHS = 26  # where a member's header gives the lengths of the name and extra field that end it
 _DAMAGE = (
     ValueError,
     TypeError,
@@ -67,6 +68,9 @@ class _Stored:
                 f"{path} holds pickled objects, which are not loaded since they can run code. "
                 "Save plain arrays, one .npz a sample if their shapes differ."
             )
+        size = member.file_size if member else path.stat().st_size
+        if size < self.header + math.prod(self.shape) * self.dtype.itemsize:
+            raise UsageError(f"{path} is truncated: it is too short for an array of shape {list(self.shape)}")
 
     @property
     def compressed(self) -> bool:
@@ -90,7 +94,7 @@ class _Stored:
                     yield packed
                 return
             if self.member:  # zipfile would seek by reading everything on the way
-                file.seek(self.member.header_offset + 26)
+                file.seek(self.member.header_offset + _ZIP_NAME_LENGTHS)
                 file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
             yield file
 
@@ -107,9 +111,7 @@ class _Stored:
                 return np.array(np.split(rows, count)[index] if count > 1 else rows, order="C").reshape(shape)
             size = math.prod(shape) * self.dtype.itemsize
             file.seek(start + index * size)
-            if len(block := file.read(size)) < size:
-                raise UsageError(f"{self.path} is truncated")
-            return np.frombuffer(block, self.dtype).reshape(shape)
+            return np.frombuffer(file.read(size), self.dtype).reshape(shape)
 
 
 def _members(path: Path, ports: Sequence[Port]) -> dict[str, _Stored]:
@@ -135,7 +137,7 @@ def split_stack(port: Port, shape: tuple[int, ...], where: str) -> tuple[int, tu
         batch = port.shape[0] if isinstance(port.shape[0], int) else 1
         if batch and shape[0] % batch == 0 and port.fits((batch, *shape[1:])):
             return shape[0] // batch, (batch, *shape[1:])
-    if port.fits(shape) or port.fits((1, *shape)):
+    if port.takes(shape):
         return 1, shape
     raise port.misfit(shape, where)
 
@@ -147,6 +149,7 @@ def stacked(members: dict[str, Any], ports: Sequence[Port], where: str) -> list[
     if len(counts - {1}) > 1:
         found = ", ".join(f"{count} for '{name}'" for name, (count, _) in splits.items())
         raise UsageError(f"{where} holds different numbers of samples: {found}")
+    total = 0 if 0 in counts else max(counts, default=1)
 
     def block(name: str, index: int) -> Array:
         (count, shape), member = splits[name], members[name]
@@ -155,11 +158,9 @@ def stacked(members: dict[str, Any], ports: Sequence[Port], where: str) -> list[
         return np.asarray(member.reshape(count, *shape)[index % count])
 
     def load(index: int) -> Feeds:
-        return conform(
-            {name: block(name, index) for name in splits}, ports, f"{where}, sample {index}" if total > 1 else where
-        )
+        sample = {name: block(name, index) for name in splits}
+        return conform(sample, ports, f"{where}, sample {index}" if total > 1 else where)
 
-    total = 0 if 0 in counts else max(counts, default=1)
     return [partial(load, index) for index in range(total)]
 
 
@@ -175,7 +176,7 @@ def stack_file(path: Path, ports: Sequence[Port], scratch: Path) -> list[Loader]
 def batch(item: Any, ports: Sequence[Port], where: str) -> list[Loader]:
     """The samples in one item of an iterable: itself, or several if it is a batch as a DataLoader gives."""
     arrays = by_name(item, ports, where)
-    fits = all(port.fits(arrays[port.name].shape) or port.fits((1, *arrays[port.name].shape)) for port in ports)
+    fits = all(port.takes(arrays[port.name].shape) for port in ports)
     if fits and not (ports and all(port.takes_any_batch and arrays[port.name].size for port in ports)):
         return [partial(conform, arrays, ports, where)]
     return stacked(arrays, ports, where)

@@ -1,15 +1,17 @@
 """From image files to model inputs."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from qcompiler._errors import UsageError, first_line
 from qcompiler._options import Options
 from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.frontends.external_data import LFS_POINTER
 from qcompiler.ir import Array
 
 SUFFIXES = frozenset(
@@ -104,17 +106,27 @@ def check_ports(ports: Sequence[Port], where: str) -> Port:
 
 
 def read_image(path: Path, port: Port, normalization: Normalization, resize: str) -> Feeds:
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # Pillow clips 16-bit samples rather than scaling them
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert(_MODES[channel_count(port)])
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UsageError(f"cannot read the image {path}: {first_line(error)}") from None
+    image = _decoded(path, _MODES[channel_count(port)])
     size, method = image_size(port, (image.height, image.width))[::-1], Image.Resampling.BILINEAR
     if resize == "crop":
         image = ImageOps.fit(image, size, method)
     elif resize == "letterbox":
         image = ImageOps.pad(image, size, method, (_LETTERBOX_GRAY,) * len(image.getbands()))
     return {port.name: normalization.to_input(np.atleast_3d(np.asarray(image.resize(size, method))), port)}
+
+
+def _decoded(path: Path, mode: str) -> Image.Image:
+    """Upright, and in this mode. Pillow warns of odd EXIF data and of a phone's largest photos, and reads both."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I"):  # Pillow clips 16-bit samples rather than scaling them
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return image.convert("RGBA" if image.has_transparency_data else "RGB").convert(mode)
+    except UnidentifiedImageError:
+        with path.open("rb") as stream:
+            pointer = stream.read(len(LFS_POINTER)) == LFS_POINTER
+        cause = "it is a Git LFS pointer: run `git lfs pull`" if pointer else "it is empty, damaged or not an image"
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = first_line(error)
+    raise UsageError(f"cannot read the image {path}: {cause}")

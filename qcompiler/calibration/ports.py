@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler._errors import UsageError, first_line, nearest
+from qcompiler._errors import UsageError, first_line, listing
 from qcompiler.ir import Array, Dim
 
 Feeds = dict[str, Array]
@@ -26,6 +26,10 @@ class Port:
         if self.shape is None:
             return True
         return len(shape) == len(self.shape) and all(isinstance(a, str) or a == b for a, b in zip(self.shape, shape))
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        """Whether one sample may have this shape, which may leave out a batch axis of 1."""
+        return self.fits(shape) or self.fits((1, *shape))
 
     @property
     def takes_any_batch(self) -> bool:
@@ -48,10 +52,9 @@ class Port:
 
     def conform(self, value: Any, where: str) -> Array:
         array = as_array(value, where)
-        if not self.fits(array.shape):
-            if not self.fits((1, *array.shape)):
-                raise self.misfit(array.shape, where)
-            array = array[None]
+        if not self.takes(array.shape):
+            raise self.misfit(array.shape, where)
+        array = array if self.fits(array.shape) else array[None]
         wants_reals = self.dtype.kind not in "iub"
         if array.dtype.kind not in ("f" if wants_reals else "iub") and array.dtype != self.dtype:
             hint = ". Arrays are given as the model takes them, already normalized" if wants_reals else ""
@@ -78,7 +81,7 @@ def match_keys(keys: Sequence[str], ports: Sequence[Port], where: str) -> dict[s
         return {ports[0].name: "arr_0"}
     for port in ports:
         if port.name not in keys:
-            advice = nearest(port.name, map(str, keys))
+            advice = f"Its keys: {listing(map(repr, keys), 8) or 'none'}."
             raise UsageError(f"{where} has no key '{port.name}', which is an input of the model. {advice}")
     return {port.name: port.name for port in ports}
 

@@ -105,6 +105,12 @@ def spoiled(value):
     return data
 
 
+def header_alone(folder):
+    with (folder / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 3, 6, 8)})
+    return folder / "a.npy"
+
+
 BAD = {
     "it is empty": lambda d: d,
     "no such file": lambda d: d / "absent",
@@ -120,6 +126,7 @@ BAD = {
     "holds pickled data": lambda d: written(d / "a.pkl", pickle.dumps(X)),
     "git lfs pull": lambda d: written(d / "a.npz", b"version https://git-lfs.github.com/spec/v1"),
     "is truncated": lambda d: written(d / "b.npy", saved(d / "a.npy", np.save, X).read_bytes()[:-9]),
+    "too short for an array": header_alone,
     "not a zip file": lambda d: written(d / "a.npz", b""),
     "the arrays are NHWC and the model is NCHW": lambda d: X.transpose(0, 2, 3, 1),
     "item 0 .* are NHWC": lambda d: list(X.transpose(0, 2, 3, 1)),

@@ -90,10 +90,27 @@ def test_normalization_must_be_stated_in_pixel_units(stripes):
     assert any("multiply both by 255" in warning for warning in compiled(stripes, mean=0.5, std=0.25).warnings)
 
 
-def test_a_damaged_image_is_named(stripes):
-    stripes.with_name("b.png").write_bytes(stripes.read_bytes()[:50])
-    with pytest.raises(qcompiler.UsageError, match=r"cannot read the image .*b\.png"):
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data[:50], "truncated"),
+        (lambda data: b"", "it is empty"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+    ],
+)
+def test_a_damaged_image_is_named(stripes, damage, cause):
+    stripes.with_name("b.png").write_bytes(damage(stripes.read_bytes()))
+    with pytest.raises(qcompiler.UsageError, match=rf"cannot read the image .*b\.png: .*{cause}"):
         read(stripes.parent)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huge_photo_with_broken_exif_is_read_in_silence(tmp_path, monkeypatch):
+    COLOUR.save(tmp_path / "clean.png")
+    COLOUR.save(tmp_path / "odd.png", exif=b"Exif\0\0II*\0\x08\0\0\0\xff\xff\x12\x01")
+    clean = read(tmp_path / "clean.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", COLOUR.width * COLOUR.height - 1)
+    np.testing.assert_array_equal(read(tmp_path / "odd.png"), clean)
 
 
 def test_images_cannot_leave_an_input_unfed(stripes):
