@@ -10,7 +10,7 @@ from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPS
 # int16 pairs only simulate that precision: the op between them runs in float.
 INTEGER = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
 WEIGHTED = INTEGER | {Precision.DYNAMIC}
-_FUSED = "Add AveragePool GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
+_FUSED = "Add GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
 _RUN_ON_CODES = (
     "Concat DepthToSpace Expand Flatten Gather Identity MaxPool ReduceMax Reshape Slice Split Squeeze Tile Transpose "
     "Unsqueeze Where"
@@ -36,6 +36,10 @@ def _indices(node: Node) -> str | None:
     return "the integer kernel gives no indices" if len(node.outputs) > 1 else None
 
 
+def _dilated(node: Node) -> str | None:
+    return "the integer kernel has no dilations" if max(node.attr("dilations") or [1]) > 1 else None
+
+
 def _rules() -> dict[str, OpRule]:
     rules = {schema.name: OpRule() for schema in onnx.defs.get_all_schemas() if not schema.domain}
     rules |= {"Rsqrt": OpRule(), "Convert": OpRule(INTEGER)}
@@ -43,6 +47,7 @@ def _rules() -> dict[str, OpRule]:
     rules |= {op: OpRule(INTEGER, Scale.SAME) for op in (*_RUN_ON_CODES.split(), *ops.CLAMPS)}
     rules |= {"Conv": OpRule(WEIGHTED), "Linear": OpRule(WEIGHTED)}
     rules["ConvTranspose"] = OpRule(frozenset({Precision.FLOAT, Precision.DYNAMIC}))
+    rules["AveragePool"] = OpRule(INTEGER, objects_quantized=_dilated)
     rules["MaxPool"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_indices)
     rules["Resize"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_linear_resize)
     rules["Mod"] = OpRule(objects=_real_floor_mod)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qcompiler.backend import Graph, Node, Tensor, expressible, ops
+from qcompiler.backend import Graph, Node, Tensor, Window, expressible, ops
 
 USUAL_OPSET, NEWEST_OPSET = 17, 27
 INT16_OPSET = 21
@@ -87,9 +87,22 @@ def _dft(node: Node) -> bool:
     return True
 
 
+def _pool(node: Node) -> bool:
+    """Before opset 22, shape inference also counts a last window that starts in the padding. No kernel does."""
+    if not node.attr("ceil_mode") or node.output.shape is None:
+        return True
+    window = Window.of(node)
+    return all(
+        size + sum(window.pads[axis :: window.rank]) <= (count - 1) * window.strides[axis] + window.spans[axis]
+        for axis, (size, count) in enumerate(zip(window.sizes, node.output.dims[2:]))
+        if isinstance(size, int) and isinstance(count, int)
+    )
+
+
 # For each op: the opset of its present spelling, and the edit for older ones.
 _EDITS: dict[str, tuple[int, Callable[[Node], bool]]] = {
     **dict.fromkeys(ops.REDUCTIONS - {"ReduceSum"}, (18, _axes_to_attribute)),
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), (22, _pool)),
     "DFT": (20, _dft),
     "GridSample": (20, _grid_sample),
     "Reshape": (14, _reshape),

@@ -49,8 +49,8 @@ def _clamp_by_adding(b: Builder, node: Node, grid: Quant) -> Replacement:
 def _gated_hard_swish(b: Builder, node: Node, grid: Quant) -> Replacement:
     """x * (x / 6 + 1 / 2), where the gate's own grid clamps it to 0..1."""
     x, result = node.inputs[0], node.output.quant
-    if result is None or not (1e-3 < grid.step < 1 and 2**-7 < grid.step / result.step < 2**7):
-        return None  # ADD or MUL would be outside its ratio limits
+    if result is None or x.rank > 4 or not (1e-3 < grid.step < 1 and 2**-7 < grid.step / result.step < 2**7):
+        return None  # ADD or MUL would be outside its limits on ranks or ratios
     sixth = on_grid(b.Mul(x, _number(b, 1 / 6, grid)), Quant.of(grid.scale / 6, grid.zero_point, grid.dtype))
     return b.Mul(x, on_grid(b.Add(sixth, _number(b, 0.5, grid)), Quant.covering(0, 1, grid.dtype)))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+from qcompiler.ir.resampling import given_scales, resized_axes
 from qcompiler.ir.windows import Window
 
 
@@ -69,6 +70,11 @@ def _static_reshape(b: Builder, node: Node) -> Replacement:
     return b.reshape(node.inputs[0], node.output.static_shape) if node.output.is_static else None
 
 
+def _resize(b: Builder, node: Node) -> Replacement:
+    scales = given_scales(node)
+    return node.inputs[0] if scales and scales.value is not None and not resized_axes(node) else None
+
+
 def _dropout(b: Builder, node: Node) -> Replacement:
     x, training = node.inputs[0], node.input(2)
     if training and training.scalar != 0:
@@ -83,5 +89,6 @@ _RULES = {
     "Dropout": _dropout,
     "Gemm": _gemm,
     "MatMul": _matmul,
+    "Resize": _resize,
     "Transpose": _transpose,
 }

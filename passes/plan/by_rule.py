@@ -1,7 +1,10 @@
+import numpy as np
+
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Scale
 from qcompiler.frontends.interface import scales_pixels
-from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.ir import Graph, Node, Precision, Quant, ops
+from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.plan.capability import above_int8, assign, is_lookup, obstacle, unquantized
 
 
@@ -10,8 +13,9 @@ def plan_by_rule(graph: Graph, context: Context) -> None:
     """Give each node the target's precision, unless one of the target's rules stands against it."""
     for node in graph.nodes:
         assign(node, *_choose(node, context))
-        calibrated = scales_pixels(node) and not context.data.synthetic
-        if graph.prequantized and node.precision is not Precision.FLOAT and not calibrated:
+        if graph.prequantized and node.precision is not Precision.FLOAT:
+            if scales_pixels(node):
+                _pin_scaled_pixels(node)
             _follow_source(node, context)
         for inner in (inner for body in node.bodies for inner in body.all_nodes()):
             assign(inner, unquantized(inner, context), "calibration cannot see into the body of an If or a Loop")
@@ -26,6 +30,14 @@ def _keep_pixels_integer(graph: Graph) -> None:
         if node.precision.static and front.issuperset(t for t in ops.data_inputs(node) if t.is_activation):
             node.locked = True
             front.update(() if ops.is_heavy(node) else node.outputs)
+
+
+def _pin_scaled_pixels(node: Node) -> None:
+    """The source has no scale for this step, but it needs no calibration: its range follows from that of pixels."""
+    affine = Affine.of(node)
+    if affine and (grid := affine.x.pinned) and not node.output.pinned:
+        ends = [bound * affine.gain + affine.shift for bound in grid.bounds]
+        node.output.pinned = Quant.covering(float(np.min(ends)), float(np.max(ends)), grid.dtype)
 
 
 def _choose(node: Node, context: Context) -> tuple[Precision, str]:

@@ -65,8 +65,7 @@ def _resize_10(b: Builder, node: Node) -> None:
     node.inputs.insert(1, Tensor(""))
     node.attrs["mode"] = "nearest" if node.attrs.get("mode", "nearest") == "nearest" else "linear"
     node.attrs["coordinate_transformation_mode"] = "asymmetric"
-    scales = node.inputs[2].value
-    node.attrs["nearest_mode"] = "ceil" if scales is not None and scales.min() < 1 and scales.max() <= 1 else "floor"
+    node.attrs["nearest_mode"] = "floor"
 
 
 def _top_k(b: Builder, node: Node) -> None:
@@ -138,11 +137,11 @@ def _group_norm(b: Builder, node: Node) -> Replacement:
 
 def _shrink_then_grow(b: Builder, node: Node) -> Replacement:
     """At opset 10 a nearest Resize rounds up on the axes that shrink, and down on those that grow."""
-    scales = node.inputs[2].value
-    if node.attrs["mode"] != "nearest" or scales is None or not scales.min() < 1 < scales.max():
+    x, scales = node.inputs[0], node.inputs[2]
+    if node.attrs["mode"] != "nearest" or node.origin.op == "Upsample":  # that one only grows
         return None
-    shrunk = b.again(node, node.inputs[0], None, np.minimum(scales, 1), nearest_mode="ceil")
-    return b.again(node, shrunk, None, np.maximum(scales, 1), nearest_mode="floor")
+    shrunk = b.again(node, x, None, b.Min(scales, 1.0), nearest_mode="ceil")
+    return b.again(node, shrunk, None, b.Max(scales, 1.0))
 
 
 def _retyped(b: Builder, node: Node) -> Replacement:

@@ -150,9 +150,13 @@ def test_the_order_and_scale_of_pixels_fold_into_the_first_convolution(layout):
     assert codes(build(image_network(**layout), **PIXELS).data)[:3] == ["QUANTIZE", "SUB", "CONV_2D"]
 
 
-def test_pixels_reach_a_quantized_source_in_integers():
-    source = onnx.load_from_string(build(image_network(), "onnx-qdq-qnn").data)
-    kernels = codes(build(source, **PIXELS).data)
+@pytest.mark.parametrize("layout", [{}, CHANNELS_LAST])
+@pytest.mark.parametrize("data", [{}, {"calibration": None}])
+def test_pixels_reach_a_quantized_source_in_integers(layout, data):
+    source = onnx.load_from_string(build(image_network(**layout), "onnx-qdq-qnn").data)
+    result, in_float = build(source, **PIXELS, **data), build(source, "tflite-fp32", **PIXELS)
+    kernels, feeds = codes(result.data), [{"x": np.random.default_rng(0).integers(0, 256, (1, 8, 6, 3), np.uint8)}]
+    assert not result.warnings and worst_sqnr(run(in_float.data, feeds), run(result.data, feeds)) > 30
     assert "DEQUANTIZE" not in kernels[: kernels.index("CONV_2D")]
 
 

@@ -16,11 +16,11 @@ _ON_NPU = (
     "REDUCE_MAX REDUCE_MIN RELU RELU6 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RSQRT SLICE SOFTMAX SPLIT "
     "SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE TRANSPOSE_CONV"
 )
-_LOOKUP_TABLES = ("Exp", "Gelu", "Log")  # the NPU has them in integers, though Micro has not
+LOOKUP_TABLES = ("Exp", "Gelu", "Log")  # the NPU has them in integers, though Micro has not
 
 
 def ethos_rules() -> dict[str, OpRule]:
-    return {**MICRO_RULES, **{op: replace(RULES[op], precisions=INT8, cost={}) for op in _LOOKUP_TABLES}}
+    return {**MICRO_RULES, **{op: replace(RULES[op], precisions=INT8, cost={}) for op in LOOKUP_TABLES}}
 
 
 def cpu_notes(operators: Sequence[Operator]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qcompiler.backend import Node, Scale, integers
-from qcompiler.backends.tflite.program import Emitter
+from qcompiler.backends.tflite.program import Emitter, Slot
 from qcompiler.backends.tflite.table import COPYABLE, INTEGER, lowers
 from qcompiler.backends.tflite.versions import Versions, declare
 
@@ -22,14 +22,18 @@ def shape(out: Emitter, node: Node) -> None:
     out.add("SHAPE", node.inputs, node.outputs, "Shape", OutType=4)
 
 
+def _sizes(out: Emitter, node: Node) -> Slot:
+    """The output's shape: a constant where it is known, or else the node's second input."""
+    return out.const(node.output.dims) if node.output.is_static else out.int32(node.inputs[1])
+
+
 def _reshape_objection(node: Node) -> str | None:
     return "RESHAPE cannot copy a size" if not node.output.is_static and integers.copied_axes(node) else None
 
 
 @lowers("Reshape", **MOVES, dtypes=None, objects=_reshape_objection)
 def reshape(out: Emitter, node: Node) -> None:
-    sizes = out.const(node.output.dims) if node.output.is_static else out.int32(node.inputs[1])
-    out.add("RESHAPE", [node.inputs[0], sizes], node.outputs)
+    out.add("RESHAPE", [node.inputs[0], _sizes(out, node)], node.outputs)
 
 
 @lowers("Identity", **MOVES, dtypes=None)
@@ -53,8 +57,7 @@ def _expand_objection(node: Node) -> str | None:
 
 @lowers("Expand", **MOVES, dtypes=COPYABLE, max_rank=8, objects=_expand_objection)
 def expand(out: Emitter, node: Node) -> None:
-    sizes = out.const(node.output.dims) if node.output.is_static else out.int32(node.inputs[1])
-    out.add("BROADCAST_TO", [node.inputs[0], sizes], node.outputs)
+    out.add("BROADCAST_TO", [node.inputs[0], _sizes(out, node)], node.outputs)
 
 
 @lowers("Tile", **MOVES, dtypes=COPYABLE)
