@@ -24,6 +24,8 @@ def emitter() -> Emitter:
 def lower(graph: Graph) -> list[Subgraph]:
     out = emitter()
     out.lower(graph)
+    for subgraph in out.subgraphs:
+        protect_shared_memory(subgraph)
     return out.subgraphs
 
 
@@ -62,8 +64,6 @@ def _store_as_half(subgraph: Subgraph) -> None:
 
 
 def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
-    for subgraph in subgraphs:
-        protect_shared_memory(subgraph)
     for slot in subgraphs[0].outputs:
         slot.alias = graph.echoes.get(slot.name, "")
     major, minor = _oldest_runtime(subgraphs, context.options.runtime_version)

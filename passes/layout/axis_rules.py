@@ -20,6 +20,8 @@ def moved_inputs(node: Node) -> list[int]:
         return []
     if node.op in ops.BROADCASTING or node.op == "Concat":
         return list(range(len(node.inputs)))
+    if node.op == "Convert" and {str(tensor.storage) for tensor in node.tensors} == {"int8", "uint8"}:
+        return [] if node.output.exported else [0]  # a port's type may have no Transpose, and saves no bytes
     if node.op == "Gather":
         return [0] if node.inputs[1].rank <= 1 else []
     if node.op == "Pad" and node.input(3):

@@ -64,6 +64,15 @@ def conversion(graph: Graph, source: Tensor, storage: Storage, beside: Node, res
     return node
 
 
+def requantize_output(graph: Graph, node: Node, result: Tensor, reason: str) -> Node:
+    """Make `node` write `result` through a Convert, so that it can have another grid. The caller places it."""
+    inner = node.outputs[node.outputs.index(result)] = result.like(graph.tensor_names.fresh(result.name))
+    inner.pinned, inner.storage = None, result.storage
+    added = conversion(graph, inner, result.storage, node, result)
+    added.reason = reason
+    return added
+
+
 def requantize_input(graph: Graph, node: Node, tensor: Tensor, reason: str) -> Node:
     """Make `node` read `tensor` through a Convert, so that it can have another grid. The caller places it."""
     added = conversion(graph, tensor, tensor.storage, node)

@@ -31,7 +31,7 @@ class Groups:
     def join(self, first: Tensor, second: Tensor) -> bool:
         """Merge their groups, unless each requires a grid of its own."""
         small, large = sorted((self[first], self[second]), key=lambda group: len(group.members))
-        if small.required and large.required and not _same_steps(small.required, large.required):
+        if small.required and large.required and not same_steps(small.required, large.required):
             return False
         if small is not large:
             large.members += small.members
@@ -73,6 +73,14 @@ def span(tensor: Tensor) -> Range | None:
     return tensor.observed or (Range(*tensor.pinned.bounds) if tensor.pinned else None)
 
 
+def is_clipped(tensor: Tensor, grid: Quant, context: Context) -> bool:
+    other, values = fixed_grid(tensor, context), span(tensor)
+    if other is not None:
+        return other.step > grid.step
+    low, high = grid.bounds
+    return values is not None and (values.low < low - grid.step or values.high > high + 1.01 * grid.step)
+
+
 def neighbourhood(start: Tensor, context: Context) -> list[Node]:
     """The same-scale nodes that a tensor reaches."""
     nodes: dict[Node, None] = {}
@@ -85,5 +93,5 @@ def neighbourhood(start: Tensor, context: Context) -> list[Node]:
     return list(nodes)
 
 
-def _same_steps(first: Quant, second: Quant) -> bool:
+def same_steps(first: Quant, second: Quant) -> bool:
     return first.dtype.itemsize == second.dtype.itemsize and first.stored_as(second.dtype).same(second)

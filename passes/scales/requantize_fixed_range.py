@@ -1,11 +1,11 @@
 """A Sigmoid's output grid is dictated by its kernel, and a Concat wants one grid for all. Something has to give."""
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Graph, Node, Precision, Quant, Tensor, ops
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.rewriting import insert, redirect
 from qcompiler.passes.plan.capability import assign
 from qcompiler.passes.scales.conversions import requantize_input
-from qcompiler.passes.scales.groups import fixed_grid, neighbourhood, shares_scale, span
+from qcompiler.passes.scales.groups import fixed_grid, is_clipped, neighbourhood, shares_scale
 
 
 @graph_pass("plan-fixed-range", Stage.PLAN)
@@ -28,7 +28,7 @@ def requantize_fixed_range(graph: Graph, context: Context) -> None:
     for tensor, group in _meetings(graph, context):
         grid = fixed_grid(tensor, context)
         assert grid is not None
-        clipped = next((t for node in group for t in ops.data_inputs(node) if _is_clipped(t, grid, context)), None)
+        clipped = next((t for node in group for t in ops.data_inputs(node) if is_clipped(t, grid, context)), None)
         if remedy == "unify" and clipped:
             low, high = grid.bounds
             context.warn(
@@ -51,11 +51,3 @@ def _meetings(graph: Graph, context: Context) -> list[tuple[Tensor, list[Node]]]
             if any(len(set(ops.data_inputs(member))) > 1 or member.op in ops.CLAMPS for member in group):
                 found.append((node.output, group))
     return found
-
-
-def _is_clipped(tensor: Tensor, grid: Quant, context: Context) -> bool:
-    other, values = fixed_grid(tensor, context), span(tensor)
-    if other is not None:
-        return other.step > grid.step
-    low, high = grid.bounds
-    return values is not None and (values.low < low - grid.step or values.high > high + 1.01 * grid.step)

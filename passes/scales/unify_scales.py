@@ -1,8 +1,8 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.rewriting import insert
-from qcompiler.passes.scales.conversions import requantize_input
-from qcompiler.passes.scales.groups import Group, Groups, shares_scale, span
+from qcompiler.passes.scales.conversions import requantize_input, requantize_output
+from qcompiler.passes.scales.groups import Group, Groups, is_clipped, same_steps, shares_scale, span
 
 
 @graph_pass("unify-scales", Stage.SCALES)
@@ -10,21 +10,49 @@ def unify_scales(graph: Graph, context: Context) -> None:
     """Give every quantized tensor a grid, and one and the same to all that a kernel copies between."""
     groups = Groups(context)
     before: dict[Node, list[Node]] = {}
+    after: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        tensors = ops.data_tensors(node) if shares_scale(node, context) else []
-        for tensor in tensors[-2::-1]:
-            if groups.join(tensor, tensors[-1]) or node.op == "Convert":
-                continue
-            if tensor.value is not None:
-                tensor.pinned = groups[tensor].required = None
-            elif tensor in node.inputs:
-                added = requantize_input(graph, node, tensor, "the scales on both sides are dictated, and differ")
-                before.setdefault(node, []).append(added)
-                tensor = added.output
-            groups.join(tensor, tensors[-1])
-    insert(graph, before)
+        if node.op == "Convert" and shares_scale(node, context):
+            groups.join(node.inputs[0], node.output)
+        elif shares_scale(node, context):
+            after[node] = _free_outputs(graph, node, groups)
+            before[node] = _join(graph, node, groups)
+    insert(graph, before, after)
     for group in dict.fromkeys(groups[tensor] for tensor in graph.values() if tensor.storage is not None):
         set_grid(group.members, group.required or _covering(group, context))
+
+
+def _free_outputs(graph: Graph, node: Node, groups: Groups) -> list[Node]:
+    """Most same-scale ops can take their output's grid. One that averages or splits must not see a clipped input."""
+    if node.op not in ("AveragePool", "Split") and (node.op != "Resize" or node.attr("mode") == "nearest"):
+        return []
+    given = groups[node.inputs[0]].required
+    apart = [y for y in node.outputs if (wanted := groups[y].required) and not (given and same_steps(given, wanted))]
+    return [requantize_output(graph, node, y, "the source's scale for it would clip its input") for y in apart]
+
+
+def _join(graph: Graph, node: Node, groups: Groups) -> list[Node]:
+    """Put the node's tensors in one group. Returns the conversions of the inputs that cannot join it themselves."""
+    *others, result = ops.data_tensors(node)
+    added = []
+    for tensor in dict.fromkeys(reversed(others)):
+        reads = tensor.is_activation and tensor in node.inputs
+        if not (reads and _would_lose(tensor, result, groups)) and groups.join(tensor, result):
+            continue
+        if reads:
+            added.append(requantize_input(graph, node, tensor, "the source or a kernel dictates another scale here"))
+        else:
+            tensor.pinned = groups[tensor].required = None
+        groups.join(added[-1].output if reads else tensor, result)
+    return added
+
+
+def _would_lose(x: Tensor, result: Tensor, groups: Groups) -> bool:
+    """Whether the source's scale for one of the two would be forced on values that it was not chosen for."""
+    if result.pinned and groups[result].required:
+        return groups[x].required is None and not all(member.sole_consumer for member in groups[x].members)
+    grid = groups[x].required if x.pinned else None
+    return grid is not None and is_clipped(result, grid, groups.context)
 
 
 def set_grid(members: list[Tensor], grid: Quant) -> None:

@@ -51,11 +51,13 @@ def output_shape(node: Node) -> tuple[Dim, ...] | None:
         return _joined(node)
     if node.op == "ConstantOfShape":
         return elements(node.inputs[0])
+    if node.op in ("BlackmanWindow", "HammingWindow", "HannWindow"):
+        return sizes(node.inputs[0]) or (dims.opaque(node.output.name, 0),)
     if node.op == "Range":
         start, limit, delta = map(elements, node.inputs)
         return limit if start == (0,) and delta == (1,) and limit and isinstance(limit[0], str) else None
-    if node.op == "Resize" and (sizes := node.input(3)) and sizes.value is None and not node.attr("axes"):
-        return elements(sizes) if node.attr("keep_aspect_ratio_policy") == "stretch" else None
+    if node.op == "Resize" and (given := node.input(3)) and given.value is None and not node.attr("axes"):
+        return elements(given) if node.attr("keep_aspect_ratio_policy") == "stretch" else None
     if node.op in ("Reshape", "Expand", "Tile") and (wanted := elements(node.inputs[1])) is not None:
         if node.op == "Reshape":
             return _reshaped(node, wanted)

@@ -23,6 +23,7 @@ from qcompiler.backends.tflite.micro import c_array
 from qcompiler.backends.tflite.micro.arena import arena_bytes
 from qcompiler.backends.tflite.micro.ethos_u import cpu_notes, ethos_rules
 from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, join_in_groups, misfit
+from qcompiler.backends.tflite.micro.unsigned import quantize_through_int8
 from qcompiler.backends.tflite.writer import FLATBUFFER_LIMIT, serialize
 
 
@@ -55,7 +56,7 @@ MICRO = Target(
     summary="TFLite with only TFLite Micro's kernels; -o model.cc writes a C array",
     suffix=".micro.tflite",
     rules=MICRO_RULES,
-    passes=standard_passes(),
+    passes=standard_passes([quantize_through_int8]),
     emit=emit_micro,
     runner=Runner("TFLite Micro", Path(__file__).with_name("runtime.py"), requires="tflite_micro"),
     ladder=(Precision.INT16, Precision.FLOAT),

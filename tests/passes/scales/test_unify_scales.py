@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 from tests.passes.harness import check, run_until
-from tests.support import model, samples
+from tests.support import build, fidelity, model, samples
 
 
 def test_a_group_shares_one_grid_and_a_free_op_starts_another():
@@ -49,3 +50,21 @@ def test_a_tensor_before_a_relu_spends_no_codes_below_zero():
     before = model("g (float[1,8] x) => (float[1,8] y) { t = MatMul(x, w)  y = Relu(t) }", w=(8, 8))
     graph, _ = run_until("unify-scales", before)
     assert graph.nodes[1].output.quant.zero_point == np.iinfo(np.int8).min
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a = AveragePool<kernel_shape=[4,4]>(t)  b = Relu(t)",
+        'a = Resize<mode="linear">(t, , half)  b = Relu(t)',
+        "b, a = Split<axis=1, num_outputs=2>(t)",
+    ],
+)
+def test_a_narrow_scale_that_the_source_gives_one_result_clips_nothing_else(step):
+    def pair(real, name, scale):
+        return f"{name}q = QuantizeLinear({real}, {scale}, zero)  {name} = DequantizeLinear({name}q, {scale}, zero)"
+
+    nodes = f"{pair('x', 't', 'wide')}  {step}  {pair('a', 'y', 'narrow')}  {pair('b', 'z', 'wide')}"
+    constants = {"wide": 0.03, "narrow": 0.004, "zero": np.int8(0), "half": [1, 1, 0.5, 0.5]}
+    proto = model(f"g (float[1,2,8,8] x) => (float[] y, float[] z) {{ {nodes} }}", **constants)
+    assert fidelity(proto, build(proto).data) > 22
