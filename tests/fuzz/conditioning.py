@@ -8,6 +8,7 @@ from qcompiler.ir import ops
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
 
 _SHAKES = 12
+_ROUNDINGS = 8  # noise never makes two values equal, or one zero, as rounding does
 _MARGIN = 8
 _UNIT_RANGED = ("Sigmoid", "Tanh", "Softmax", "Erf", "Gelu", "Mish", "Softplus", "Elu", "Selu", "Celu", "HardSigmoid")
 _SAME_SCALE = {
@@ -58,10 +59,11 @@ def _movement(model, sample, noise):
     values, rng = evaluate(model, sample), np.random.default_rng(0)
     shaken, sizes = _with_noise_inputs(model, values)
     session, moved = open_session(shaken, threads=1, optimize=False), {info.name: 0.0 for info in model.graph.output}
-    for _ in range(_SHAKES):
-        errors = {
-            k: np.asarray(rng.uniform(-1, 1, shape) * size * noise, np.float32) for k, (shape, size) in sizes.items()
-        }
+    for rounds in [False] * _SHAKES + [True] * _ROUNDINGS:
+        errors, step = {}, noise * rng.uniform(1, 2) if rounds else 1e-12  # half a step is the largest error
+        for name, (shape, size) in sizes.items():
+            errors[name] = np.asarray(rng.uniform(-1, 1, shape) * size * noise * (not rounds), np.float32)
+            errors[f"{name}/step"] = np.asarray(size * step, np.float32)
         try:
             results = session.run(None, sample | errors)
         except RUNTIME_ERRORS:
@@ -71,7 +73,7 @@ def _movement(model, sample, noise):
 
 
 def _with_noise_inputs(model, values):
-    """The model with an input added to each float operand and output; and each input's shape and full size."""
+    """The model with inputs that round and shake each float operand and output; and the shape and size of each."""
     shaken, reach, sizes, nodes = onnx.ModelProto.FromString(model.SerializeToString()), _reaches(model, values), {}, []
     graph = shaken.graph
 
@@ -81,7 +83,11 @@ def _with_noise_inputs(model, values):
         error, result = f"noise{len(sizes)}", f"noisy{len(sizes)}"
         sizes[error] = values[name].shape, reach[name]
         graph.input.append(helper.make_tensor_value_info(error, onnx.TensorProto.FLOAT, values[name].shape))
-        nodes.append(helper.make_node("Add", [name, error], [result]))
+        graph.input.append(helper.make_tensor_value_info(step := f"{error}/step", onnx.TensorProto.FLOAT, []))
+        nodes.append(helper.make_node("Div", [name, step], [f"{result}/steps"]))
+        nodes.append(helper.make_node("Round", [f"{result}/steps"], [f"{result}/whole"]))
+        nodes.append(helper.make_node("Mul", [f"{result}/whole", step], [f"{result}/rounded"]))
+        nodes.append(helper.make_node("Add", [f"{result}/rounded", error], [result]))
         return result
 
     for node in onnx.ModelProto.FromString(model.SerializeToString()).graph.node:

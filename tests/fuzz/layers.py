@@ -6,11 +6,11 @@ import onnx
 from tests.fuzz.recipes import recipe
 
 
-def _image(s):
+def image(s):
     return s.pick(4, 4) if s.chance(0.75) else s.pick(3, 5)
 
 
-def _window(s, x, dilates=True):
+def window(s, x, dilates=True):
     kernel = [s.number(1, min(size, 3)) for size in x.shape[2:]]
     attrs = {"kernel_shape": kernel, "strides": [s.one(1, 1, 2, 3) for _ in kernel]}
     if s.chance(0.2) and all(stride <= size for stride, size in zip(attrs["strides"], kernel)):
@@ -22,8 +22,8 @@ def _window(s, x, dilates=True):
 
 @recipe("Conv", "Conv", "Conv", "ConvTranspose", weight=14)
 def convolution(s, op):
-    x = _image(s)
-    channels, attrs = x.shape[1], _window(s, x)
+    x = image(s)
+    channels, attrs = x.shape[1], window(s, x)
     group = s.one(1, 1, channels, 2 - channels % 2)
     each = s.one(1, 1, 2, 4)
     sizes = (group * each, channels // group) if op == "Conv" else (channels, each)
@@ -39,20 +39,20 @@ def convolution(s, op):
 
 @recipe("MaxPool", "MaxPool", "AveragePool", "AveragePool", "LpPool", weight=5)
 def pool(s, op):
-    x = _image(s)
-    attrs = _window(s, x) | ({"count_include_pad": s.one(0, 1)} if op == "AveragePool" else {})
+    x = image(s)
+    attrs = window(s, x) | ({"count_include_pad": s.one(0, 1)} if op == "AveragePool" else {})
     ceiling = {"ceil_mode": 1} if "pads" in attrs and s.chance(0.25) else {}
     s.add(op, x, outputs=2 if op == "MaxPool" and s.chance(0.05) else 1, **attrs, **ceiling)
 
 
 @recipe("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool", weight=2)
 def global_pool(s, op):
-    s.add(op, _image(s))
+    s.add(op, image(s))
 
 
 @recipe("Resize", weight=4)
 def resize(s, op):
-    x = _image(s)
+    x = image(s)
     attrs = {
         "mode": s.one("nearest", "nearest", "linear", "linear", "cubic"),
         "coordinate_transformation_mode": s.one("half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"),
@@ -117,7 +117,7 @@ def einsum(s, op):
 
 @recipe("BatchNormalization", "BatchNormalization", "InstanceNormalization", "GroupNormalization", "LRN", weight=4)
 def channel_norm(s, op):
-    x = _image(s)
+    x = image(s)
     channels = x.shape[1]
     affine = [s.weights(channels), s.weights(channels)]
     if op == "BatchNormalization":

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from ai_edge_litert.interpreter import Interpreter
 
 import qcompiler
 from qcompiler._errors import InternalError
+from qcompiler.backends.tflite.micro.ethos_u import LOOKUP_TABLES
 from qcompiler.ir import Precision
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import stored
 from qcompiler.ir.sessions import open_session
 from tests.fuzz.conditioning import disagreement, distance, peak
+from tests.fuzz.kernels import run_tflite
+from tests.fuzz.trials import MICROCONTROLLERS
 from tests.support import KERNELS, run_onnx
 
 _FLOAT_NOISE, _HALF_NOISE, _INTEGER_NOISE = 1e-5, 1e-3, 1e-2
-_ONNX_MODES = {"onnx-qdq": ("fused", "unfused")}  # the others are for runtimes that fuse in their own ways
 # How far one kernel may be from its simulation: steps of its output, and shares of that output's largest value.
 _STEPS = 3
 _SHARE = {Precision.FLOAT: 1e-3, Precision.INT8: 0.0, Precision.INT16: 0.01, Precision.DYNAMIC: 0.1}
@@ -48,7 +49,7 @@ def judge(trial):
         return Outcome("failed", *fault.args)
     except Exception as error:
         refusal = isinstance(error, qcompiler.CompileError) and not isinstance(error, InternalError)
-        named = refusal and re.search(r"\b([xt]\d+|[A-Za-z]+_\d+|op:\w+)\b", str(error))
+        named = refusal and re.search(r"\b([xt]\d+|b\d+[a-z]+|[A-Z]\w*_\d+|op:\w+)\b", str(error))
         kind = re.sub(r"'[^']*'|[\d.]+", "", " ".join(str(error).split()))[:120]
         return Outcome("refused" if named else "failed", f"{type(error).__name__}: {kind}", str(error))
     return Outcome("passed")
@@ -62,19 +63,21 @@ def _check(trial, result, sample):
     planned = compilation.inspector.planned
     nodes = (*planned.all_nodes(), *graph.all_nodes())
     rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in nodes)
-    noise = _INTEGER_NOISE if rounded else _HALF_NOISE if target.endswith("fp16") else _FLOAT_NOISE
+    # A quantized source rounds, and the float graph that is read from it does not.
+    exact = _INTEGER_NOISE if planned.prequantized else _FLOAT_NOISE
+    noise = max(exact, _INTEGER_NOISE * rounded, _HALF_NOISE * target.endswith("fp16"))
 
     def compare(what, actual, noise, where):
         if problem := disagreement(trial.model, sample, expected, actual, noise):
             raise Fault(f"{what} differs from the source", f"on {where}, {problem}")
 
     if rounded:
-        compare("the float graph", _simulate(planned, planned.outputs, sample), _FLOAT_NOISE, "ONNX Runtime")
-    for kernels in KERNELS if target.startswith("tflite") else _ONNX_MODES.get(target, ("unfused",)):
-        if kernels in KERNELS:
+        compare("the float graph", _simulate(planned, planned.outputs, sample), exact, "ONNX Runtime")
+    for kernels in _kernel_sets(target, graph):
+        if target.startswith("tflite"):
             if rounded:
-                _check_kernels(graph, _run_tflite(result.data, feeds, kernels, every_tensor=True), kernels)
-            actual = _run_tflite(result.data, feeds, kernels)
+                _check_kernels(graph, run_tflite(result.data, feeds, kernels, every_tensor=True), kernels)
+            actual = run_tflite(result.data, feeds, kernels)
         else:
             onnx.checker.check_model(result.data)
             actual = run_onnx(result.data, [feeds], fuse=kernels == "fused")[0]
@@ -84,49 +87,25 @@ def _check(trial, result, sample):
         compare(f"the {'integer' if rounded else 'float'} file", real, noise, kernels)
 
 
+def _kernel_sets(target, graph):
+    if target == "tflite-ethos-u" and any(node.op in LOOKUP_TABLES for node in graph.all_nodes()):
+        return ("reference",)  # only the NPU has these
+    if target in MICROCONTROLLERS:
+        return ("micro",)
+    if target.startswith("tflite"):
+        return KERNELS
+    return ("fused", "unfused") if target == "onnx-qdq" else ("unfused",)  # other runtimes fuse in their own ways
+
+
 def _simulate(graph, outputs, feeds):
     results = export(graph, outputs).session(threads=1, optimize=False).run(None, feeds)
     return {tensor.name: result for tensor, result in zip(outputs, results)}
 
 
-def _run_tflite(data, feeds, kernels, every_tensor=False):
-    interpreter = Interpreter(
-        model_content=data,
-        experimental_op_resolver_type=KERNELS[kernels],
-        experimental_preserve_all_tensors=every_tensor,
-        num_threads=1,
-    )
-    inputs = {detail["name"]: detail["index"] for detail in interpreter.get_input_details()}
-    for name, index in inputs.items():
-        interpreter.resize_tensor_input(index, feeds[name].shape, strict=True)
-    interpreter.allocate_tensors()
-    for name, index in inputs.items():
-        interpreter.set_tensor(index, feeds[name])
-    interpreter.invoke()
-    return _Tensors(interpreter)
-
-
-class _Tensors(dict):
-    """An interpreter's tensors by name, read when asked for."""
-
-    def __init__(self, interpreter):
-        self.interpreter, self.details = interpreter, {d["name"]: d for d in interpreter.get_tensor_details()}
-
-    def __missing__(self, name):
-        detail = self.details[name]
-        if not detail["shape"].all():
-            return np.zeros(detail["shape"], detail["dtype"])
-        return np.asarray(self.interpreter.get_tensor(detail["index"]))
-
-
 def _check_kernels(graph, tensors, kernels):
     """Simulate each integer node on the very inputs that its kernel had, so that no rounding adds up."""
     apart = graph.copy()
-    nodes = [
-        n
-        for n in apart.nodes
-        if n.precision is not Precision.FLOAT and not n.bodies and n.output.name in tensors.details
-    ]
+    nodes = [n for n in apart.nodes if n.precision is not Precision.FLOAT and not n.bodies and n.output.name in tensors]
     if not nodes:
         return
     apart.nodes, apart.inputs, apart.outputs, feeds = nodes, [], [], {}
@@ -141,6 +120,8 @@ def _check_kernels(graph, tensors, kernels):
         expected, actual, grid = simulated[node.output.name], tensors[node.output.name], node.output.quant
         if node.op in ("Div", "Log", "Rsqrt", "Reciprocal", "Pow", "Sqrt") and _at_a_pole(node, feeds):
             continue
+        if node.op == "Convert" and np.isnan(feeds.get(node.inputs[0].name, 0)).any():
+            continue  # NaN has no code. Whether it should have arisen is for the comparison of outputs to say.
         allowed = _STEPS * (grid.step if grid else 0) + max(_SHARE[node.precision], 1e-5) * _reach(
             node, expected, feeds
         )

@@ -43,7 +43,7 @@ def assemble(nodes, inputs, outputs, initializers, opset):
 class Sketch:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.opset = self.one(13, 17, 18, 18, 20, 21, 23, 26)
+        self.opset = self.one(11, 13, 13, 17, 17, 18, 18, 20, 21, 23, 24, 26)
         self.nodes, self.inputs, self.constants, self.pool, self.results = [], [], [], [], []
         self._names = 0
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.fuzz.shrinker import shrink
-from tests.fuzz.trials import Trial, generate
+from tests.fuzz.trials import TARGETS, Trial, generate
 from tests.fuzz.worker import Worker
 
 CORPUS = sorted(Path(__file__).with_name("corpus").glob("*.json"))
@@ -23,7 +23,10 @@ def test_a_random_graph_compiles_right_or_is_refused(worker, seed):
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
 def test_a_graph_that_once_failed(worker, path):
-    outcome = worker.judge(Trial.from_json(path.read_text()))
+    trial = Trial.from_json(path.read_text())
+    if trial.options["target"] not in TARGETS:
+        pytest.skip("TFLite Micro is not installed")
+    outcome = worker.judge(trial)
     assert outcome.status == ("refused" if path.stem.startswith("refused") else "passed"), outcome
 
 

@@ -3,17 +3,18 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
-from tests.fuzz import elementwise, layers, movement  # noqa: F401 (they register their recipes)
+from tests.fuzz import elementwise, layers, movement, quantized, uncommon  # noqa: F401 (they register their recipes)
 from tests.fuzz.recipes import RECIPES
 from tests.fuzz.sketch import Rejected, Sketch, assemble, reads, value_info
 
-_TARGETS = {
+TARGETS = {
     "tflite-fp32": 5,
     "tflite-int8": 6,
     "tflite-uint8": 1,
@@ -24,8 +25,10 @@ _TARGETS = {
     "onnx-qdq": 3,
     "onnx-qdq-tensorrt": 0.5,
     "onnx-qdq-qnn": 0.5,
+    **({"tflite-micro": 2, "tflite-ethos-u": 1} if find_spec("tflite_micro") else {}),
 }
-_STATIC = ("tflite-int8", "tflite-uint8", "tflite-int16x8", "onnx-qdq")
+MICROCONTROLLERS = ("tflite-micro", "tflite-ethos-u")
+_STATIC = ("tflite-int8", "tflite-uint8", "tflite-int16x8", "tflite-micro", "onnx-qdq")
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,22 @@ class Trial:
         return Trial(onnx.parser.parse_model("\n".join(fields["model"])), samples, fields["options"])
 
 
-def generate(seed):
+def generate(seed, ops=(), targets=()):
+    """Half the recipes drawn are those of `ops`, if it has any."""
     s = Sketch(seed)
+    favoured = [entry for entry in RECIPES if entry[1].rpartition(".")[2] in ops]
     wanted = s.one(1, 2, 3, 4, 5, 6, 8, 12)
     while len(s.nodes) < wanted:
-        function, op, _ = _weighted(s, RECIPES, [weight for *_, weight in RECIPES])
+        recipes = favoured if favoured and s.chance(0.5) else RECIPES
+        function, op, _ = _weighted(s, recipes, [weight for *_, weight in recipes])
         with suppress(Rejected):
             function(s, op)
     read = {name for node in s.nodes for name in reads(node)}
     inputs = [value for value in s.inputs if value.name in read]
     # Some inner tensors are outputs too, and some branches are dead.
     outputs = [v for v in s.results if v is s.results[-1] or s.chance(0.1 if v.name in read else 0.85)]
-    batch = inputs[0].shape[:1] if inputs and s.chance(0.25) else []
+    options = _options(s, targets or list(TARGETS))
+    batch = inputs[0].shape[:1] if inputs and options["target"] not in MICROCONTROLLERS and s.chance(0.25) else []
     batched = [value for value in inputs if batch and value.shape[:1] == batch and value.array.dtype.kind == "f"]
     model = assemble(
         s.nodes,
@@ -71,10 +78,25 @@ def generate(seed):
         s.opset,
     )
     sample = {value.name: value.array for value in inputs}
+    if not _suits(model, sample):  # ONNX Runtime ran each node alone, but does not take them together
+        return generate(seed + 2**32, ops, targets)
     longer = sample | {v.name: np.concatenate([v.array, v.array[:1] * 0.9]) for v in batched}
-    checked = all(value.array.size for value in (*s.inputs, *s.constants))  # ONNX Runtime lets empty tensors misfit
-    samples = [sample, longer] if batched and checked and _suits(model, longer) else [sample]
-    return Trial(model, samples, _options(s))
+    # ONNX Runtime lets empty tensors misfit, and the operands of its own ops.
+    checked = all(value.array.size for value in (*s.inputs, *s.constants)) and not any(n.domain for n in s.nodes)
+    samples = [sample, longer] if batched and checked and _fits(model, longer) and _suits(model, longer) else [sample]
+    return Trial(model, samples, options)
+
+
+def _fits(model, sample):
+    """Whether ONNX allows these sizes. Some of ONNX Runtime's kernels do not check."""
+    sized = onnx.ModelProto.FromString(model.SerializeToString())
+    for info in sized.graph.input:
+        info.CopyFrom(value_info(info.name, sample[info.name], sample[info.name].shape))
+    try:
+        onnx.shape_inference.infer_shapes(sized, strict_mode=True)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
 
 
 def _suits(model, sample):
@@ -89,8 +111,8 @@ def _weighted(s, items, weights):
     return items[s.rng.choice(len(items), p=np.divide(weights, sum(weights)))]
 
 
-def _options(s):
-    target = _weighted(s, list(_TARGETS), list(_TARGETS.values()))
+def _options(s, targets):
+    target = _weighted(s, targets, [TARGETS[name] for name in targets])
     options = {"target": target, "opt_level": _weighted(s, range(4), (6, 6, 8, 1))}
     if target.startswith("onnx") and s.chance(0.4):
         options["opset"] = s.number(13, 27)
