@@ -1,16 +1,17 @@
 """What ONNX Runtime's CPU provider runs, and which ops it fuses with their Q/DQ pairs into integer kernels."""
 
+import operator
 from dataclasses import replace
 
 import onnx
 
-from qcompiler.backend import Node, OpRule, Options, Precision, Scale, Target, UsageError, ops
+from qcompiler.backend import Node, OpRule, Options, Precision, Scale, Target, UsageError, Window, ops
 from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPSET, fits
 
 # int16 pairs only simulate that precision: the op between them runs in float.
 INTEGER = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
 WEIGHTED = INTEGER | {Precision.DYNAMIC}
-_FUSED = "Add GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
+_FUSED = "Add AveragePool GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
 _RUN_ON_CODES = (
     "Concat DepthToSpace Expand Flatten Gather Identity MaxPool ReduceMax Reshape Slice Split Squeeze Tile Transpose "
     "Unsqueeze Where"
@@ -36,8 +37,16 @@ def _indices(node: Node) -> str | None:
     return "the integer kernel gives no indices" if len(node.outputs) > 1 else None
 
 
-def _dilated(node: Node) -> str | None:
-    return "the integer kernel has no dilations" if max(node.attr("dilations") or [1]) > 1 else None
+def _misfused_average(node: Node) -> str | None:
+    window = Window.of(node)
+    if window.spans != window.kernel:
+        return "ONNX Runtime's integer kernel has no dilations"
+    overhangs = node.attr("ceil_mode") and any(map(operator.gt, window.ceiled_pads(), window.pads))
+    return (
+        "ONNX Runtime's integer kernel counts what lies past the pads"
+        if overhangs and node.attr("count_include_pad")
+        else None
+    )
 
 
 def _rules() -> dict[str, OpRule]:
@@ -47,7 +56,6 @@ def _rules() -> dict[str, OpRule]:
     rules |= {op: OpRule(INTEGER, Scale.SAME) for op in (*_RUN_ON_CODES.split(), *ops.CLAMPS)}
     rules |= {"Conv": OpRule(WEIGHTED), "Linear": OpRule(WEIGHTED)}
     rules["ConvTranspose"] = OpRule(frozenset({Precision.FLOAT, Precision.DYNAMIC}))
-    rules["AveragePool"] = OpRule(INTEGER, objects_quantized=_dilated)
     rules["MaxPool"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_indices)
     rules["Resize"] = OpRule(INTEGER, Scale.SAME, objects_quantized=_linear_resize)
     rules["Mod"] = OpRule(objects=_real_floor_mod)
@@ -55,6 +63,8 @@ def _rules() -> dict[str, OpRule]:
 
 
 RULES = _rules()
+# ONNX Runtime also fuses a float pool with its neighbours' pairs, so one that its integer kernel gets wrong has to go.
+FUSED_RULES = RULES | {"AveragePool": OpRule(INTEGER, objects=_misfused_average)}
 
 
 def at_opset(target: Target, options: Options) -> Target:

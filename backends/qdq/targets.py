@@ -7,7 +7,7 @@ from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Sch
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
-from qcompiler.backends.qdq.rules import RULES, at_opset
+from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, at_opset
 from qcompiler.backends.qdq.tensorrt import configure_tensorrt, emit_tensorrt, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
@@ -16,7 +16,7 @@ QDQ = Target(
     name="onnx-qdq",
     summary="ONNX with Q/DQ pairs that ONNX Runtime's CPU provider fuses into integer kernels",
     suffix=".qdq.onnx",
-    rules=RULES,
+    rules=FUSED_RULES,
     passes=standard_passes(ONNX_RUNTIME_PASSES),
     emit=emit,
     runner=ONNX_RUNTIME,
@@ -37,6 +37,7 @@ FLOAT = replace(
     name="onnx",
     summary="ONNX in float32, cleaned and folded",
     suffix=".float.onnx",
+    rules=RULES,
     passes=standard_passes(quantize=False),
     scheme=Scheme(Precision.FLOAT),
 )

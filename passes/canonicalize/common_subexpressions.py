@@ -19,6 +19,8 @@ def merge_common_subexpressions(graph: Graph, context: Context) -> None:
             first = seen[b.graph, _meaning(node)] = node
         if first is node or any(tensor.exported for tensor in node.outputs):
             return None
+        if first.output.pinned and not first.output.pinned.same(node.output.pinned):
+            return None  # the source's scale for the first may clip what the readers of this one need
         first.origins = (*first.origins, *node.origins)
         return list(first.outputs)
 

@@ -50,6 +50,8 @@ def _gemm(b: Builder, node: Node) -> Replacement:
 
 def _window(b: Builder, node: Node) -> Replacement:
     window = Window.of(node)
+    if window.spans == window.kernel:
+        node.attrs.pop("dilations", None)  # they spread nothing
     if window.auto_pad == "VALID":
         node.attrs.pop("pads", None)
     elif window.auto_pad.startswith("SAME") and (pads := window.same_pads(window.auto_pad == "SAME_UPPER")):

@@ -6,6 +6,7 @@ from qcompiler.frontends.interface import scales_pixels
 from qcompiler.ir import Graph, Node, Precision, Quant, ops
 from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.plan.capability import above_int8, assign, is_lookup, obstacle, unquantized
+from qcompiler.passes.scales.groups import is_clipped
 
 
 @graph_pass("plan-by-rule", Stage.PLAN)
@@ -56,12 +57,21 @@ def _choose(node: Node, context: Context) -> tuple[Precision, str]:
     return usual, "the target's default"
 
 
+def _inherited_grid(node: Node, context: Context) -> Quant | None:
+    """The grid of a same-scale op's one varying input, unless a constant or a clamp takes the result off it."""
+    inputs = ops.data_inputs(node)
+    varying = [tensor for tensor in inputs if tensor.is_activation]
+    grid = varying[0].pinned if context.rule(node).scale is Scale.SAME and len(varying) == 1 else None
+    if grid is None or any(is_clipped(tensor, grid, context) for tensor in inputs if tensor.value is not None):
+        return None
+    low, high = ops.clamp_bounds(node) or grid.bounds
+    return grid if low <= grid.bounds[1] and high >= grid.bounds[0] else None
+
+
 def _follow_source(node: Node, context: Context) -> None:
     """Quantize just what the source has scales for."""
-    rule, inputs = context.rule(node), [tensor for tensor in ops.data_inputs(node) if tensor.is_activation]
     for tensor in node.outputs:
-        inherited = inputs[0].pinned if rule.scale is Scale.SAME and len(inputs) == 1 else None
-        tensor.pinned = tensor.pinned or inherited
+        tensor.pinned = tensor.pinned or _inherited_grid(node, context)
     pins = [tensor.pinned for tensor in ops.data_tensors(node) if tensor.is_activation]
     widths = {pin.dtype.itemsize if pin else 0 for pin in pins}
     precision = Precision.INT16 if widths == {2} else Precision.INT8
