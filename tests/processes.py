@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import tomllib
 
 import psutil
 
@@ -25,6 +26,15 @@ def plugin(folder, expression, version="1.0"):
     (info / "entry_points.txt").write_text("[qcompiler.backends]\ncustom = custom_target:TARGET\n")
     (folder / "site/custom_target.py").write_text(_PLUGIN.format(expression))
     return os.environ | {"PYTHONPATH": str(folder / "site")}
+
+
+def record_entry_points(package, folder):
+    """As an installer would, for a folder that is on the path."""
+    project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
+    lines = [f"{name} = {value}\n" for name, value in project["entry-points"]["qcompiler.backends"].items()]
+    info = folder / f"{package.name}-1.0.dist-info"
+    info.mkdir()
+    (info / "entry_points.txt").write_text("".join(["[qcompiler.backends]\n", *lines]))
 
 
 def eventually(condition):

@@ -1,62 +1,96 @@
-"""The commands and examples in the manual run, and its links lead somewhere."""
+"""Following each page from top to bottom: its commands and its Python run, on stand-ins for the reader's files."""
 
+import os
 import re
+import runpy
 import shlex
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from qcompiler._config import resolve
-from qcompiler._options import SPECS
-from qcompiler.cli.compile import make_parser
 from qcompiler.cli.main import main
-from qcompiler.cli.parsing import COMMANDS
+from tests.docs import stand_ins
+from tests.docs.pages import PAGES, ROOT, blocks, each, prose
+from tests.processes import record_entry_points
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+RECIPES = ROOT / "docs/contributing.md"  # its code edits the compiler, and test_recipes.py follows it
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
+def reader(workspace, monkeypatch):
+    (workspace / "examples").symlink_to(ROOT / "examples")
+    stand_ins.write_files(workspace)
+    monkeypatch.syspath_prepend(workspace)
+    return stand_ins.variables()
 
 
-@each_page
-def test_commands_run_or_at_least_parse(page, checkout):
-    """One that names a file which only its reader has is parsed."""
-    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
-    for words in (
-        shlex.split(re.sub(r" \$\w+", "", line), comments=True)[1:] for line in lines if line.startswith("qcompile ")
-    ):
-        paths = [word for word in words if re.search(r"\.(onnx|tflite|toml|npz|pt2|txt)$|/$", word)]
-        if all(path.startswith(("examples/", "build/")) for path in paths) and "c-int8" not in words:
-            assert main(words) == 0, words
-        elif words[0] not in COMMANDS:
-            assert make_parser().parse(words).model
+@pytest.fixture
+def scheduler(workspace, monkeypatch):
+    settings = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    unseen = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(**settings, scheduler_kwargs=unseen, local_directory=workspace) as cluster:
+        monkeypatch.setenv("SCHEDULER", cluster.scheduler_address)
+        yield
 
 
-@each_page
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def qcompile(*words):
+    assert main(words) == 0
 
 
-def test_the_examples_of_the_command_line_page_work(checkout):
-    page = ROOT / "docs" / "command-line.md"
-    table = tomllib.loads(blocks(page, "toml")[0])
-    assert table.pop("version") == 1 and resolve(table, page.parent)["calib"] == page.parent / "photos"
-    exec(blocks(page, "python")[0], {})
-    assert Path("build/digits.qdq.onnx").stat().st_size > 0
+def make(*words):
+    """Only as far as its plan: these tests are `make test`, and tests/examples runs the demo."""
+    subprocess.run(["make", "--dry-run", "--directory", ROOT, *words], check=True)
 
 
-def test_every_flag_is_on_the_command_line_page():
-    text = (ROOT / "docs" / "command-line.md").read_text()
-    assert [spec.flags for spec in SPECS.values() if not any(f"`{flag}" in text for flag in spec.flags)] == []
+def pip(verb, package):
+    """pytest's own path already holds the package's modules."""
+    assert verb == "install"
+    record_entry_points(Path(package), Path.cwd())
+
+
+def vela(*words):
+    pytest.importorskip("ethosu.vela")
+    subprocess.run([sys.executable, "-m", "ethosu.vela", *words], check=True)
+
+
+PROGRAMS = {program.__name__: program for program in (qcompile, make, pip, vela)}
+
+
+def follow_shell(text, monkeypatch):
+    for line in text.replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(os.path.expandvars(line), comments=True)
+        if "=" in program:
+            monkeypatch.setenv(*program.split("=", 1))
+        else:
+            PROGRAMS[program](*words)
+
+
+def save_toml(text):
+    """Under the name that its first line gives."""
+    tomllib.loads(text)
+    Path(re.match(r"# (\S+)\n", text)[1]).write_text(text)
+
+
+@each([page for page in PAGES if blocks(page) and page != RECIPES])
+def test_a_reader_can_follow(page, reader, request, monkeypatch):
+    if "$SCHEDULER" in page.read_text():
+        request.getfixturevalue("scheduler")
+    if "qcompiler_c" in page.read_text():  # the tutorial quotes that package, less its imports
+        reader |= runpy.run_module("qcompiler_c.__init__")
+        exec("from qcompiler.backend import *\nfrom qcompiler.testing import *", reader)
+    if "`torch.onnx.export`" in prose(page):
+        pytest.importorskip("onnxscript")
+        reader |= stand_ins.torch_variables(pytest.importorskip("torch"), Path.cwd())
+    for language, text in blocks(page):
+        if language == "sh":
+            follow_shell(text, monkeypatch)
+        elif language == "console":
+            follow_shell("\n".join(re.findall(r"^\$ (.*)", text, re.MULTILINE)), monkeypatch)
+        elif language == "toml":
+            save_toml(text)
+        elif language == "python":
+            exec(text, reader)

@@ -1,0 +1,65 @@
+"""Tiny stand-ins for the files and variables that the manual takes its reader to have."""
+
+from collections import OrderedDict
+
+import numpy as np
+import onnx
+from PIL import Image
+
+import qcompiler
+from tests.support import model, run_onnx
+
+IMAGES = np.random.default_rng(0).random((16, 3, 8, 8), np.float32)
+CLASSIFIER = model(
+    """g (float[1,3,8,8] images) => (float[1,5] logits, float[1,5] scores) {
+        conv = Conv<strides=[2,2]>(images, w)  relu = Relu(conv)  flat = Flatten(relu)
+        logits = Gemm<transB=1>(flat, v)  scores = Softmax(logits)
+    }""",
+    w=(4, 3, 2, 2),
+    v=(5, 64),
+)
+
+
+def yolo():
+    proto = model(
+        """g (float[1,3,640,640] images) => (float[1,6,4] output0) {
+            pooled = AveragePool<kernel_shape=[320,320], strides=[320,320]>(images)
+            rows = Reshape(pooled, shape)  boxes = Conv(rows, w)  logits = Conv(rows, v)
+            scores = Softmax<axis=1>(logits)  output0 = Concat<axis=1>(boxes, scores)
+        }""",
+        shape=[1, 3, 4],
+        w=(4, 3, 1),
+        v=(2, 3, 1),
+    )
+    proto.graph.node[-1].name = "/model.22/Concat"
+    onnx.helper.set_model_props(proto, {"names": "{0: 'cat', 1: 'dog'}"})
+    return proto
+
+
+def write_files(folder):
+    for name in ("data", "models", "photos"):
+        (folder / name).mkdir()
+    for name in ("model", "resnet18", "detector", "yolox_decoded", "models/resnet18"):
+        onnx.save(CLASSIFIER, folder / f"{name}.onnx")
+    onnx.save(yolo(), folder / "yolov8n.onnx")
+    for name in ("train", "test", "photos", "samples", "data/resnet18", "data/detector"):
+        np.savez(folder / f"{name}.npz", images=IMAGES)
+    for index, image in enumerate(IMAGES[:4]):
+        Image.fromarray((255 * image).astype(np.uint8).transpose(1, 2, 0)).save(folder / f"photos/{index}.png")
+    (folder / "imagenet.txt").write_text("tench\ngoldfish\nshark\nray\nhen\n")
+
+
+def variables():
+    samples = [{"images": image[None]} for image in IMAGES]
+    labels = [result["logits"].argmax() for result in run_onnx(CLASSIFIER, samples)]
+    data = {"samples": samples, "test_samples": samples, "images": IMAGES, "labels": labels}
+    return {"np": np, "qcompiler": qcompiler, "data_loader": [(IMAGES, labels)], **data}
+
+
+def torch_variables(torch, folder):
+    """Also writes the module as model.pt2, with samples.npz for it."""
+    nn, samples = torch.nn, np.random.default_rng(0).random((4, 3, 224, 224), np.float32)
+    module = nn.Sequential(OrderedDict(stem=nn.Conv2d(3, 4, 8, 112), flat=nn.Flatten(), classifier=nn.Linear(16, 5)))
+    torch.export.save(torch.export.export(module.eval(), (torch.tensor(samples[:1]),)), folder / "model.pt2")
+    np.savez(folder / "samples.npz", samples)
+    return {"torch": torch, "module": module, "samples": samples}
