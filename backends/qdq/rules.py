@@ -42,11 +42,9 @@ def _misfused_average(node: Node) -> str | None:
     if window.spans != window.kernel:
         return "ONNX Runtime's integer kernel has no dilations"
     overhangs = node.attr("ceil_mode") and any(map(operator.gt, window.ceiled_pads(), window.pads))
-    return (
-        "ONNX Runtime's integer kernel counts what lies past the pads"
-        if overhangs and node.attr("count_include_pad")
-        else None
-    )
+    if overhangs and node.attr("count_include_pad"):
+        return "ONNX Runtime's integer kernel counts what lies past the pads"
+    return None
 
 
 def _rules() -> dict[str, OpRule]:

@@ -12,6 +12,8 @@ from qcompiler.ir.graph import Node
 from qcompiler.ir.tensor import Tensor
 
 Item = Callable[[], Tensor]  # adds the nodes that compute it, so that unread items cost nothing
+_SOURCES = ("SequenceConstruct", "SequenceEmpty", "SequenceMap", "SplitToSequence")
+_EDITS = ("SequenceErase", "SequenceInsert")
 
 
 def read_container(b: Builder, node: Node) -> Tensor | None:
@@ -22,13 +24,16 @@ def read_container(b: Builder, node: Node) -> Tensor | None:
 
 def _items(b: Builder, sequence: Tensor) -> list[Item]:
     edits = []
-    while node := sequence.made_by("SequenceInsert", "SequenceErase", "Identity"):
+    while node := sequence.made_by(*_EDITS, "Identity"):
         edits.append(node)
         sequence = node.inputs[0]
-    source = sequence.made_by("SequenceConstruct", "SequenceEmpty", "SplitToSequence")
+    source = sequence.made_by(*_SOURCES)
     if source is None:
         raise Unsupported(f"the contents of the sequence '{sequence.name}' are not known at compile time")
-    items = _parts(b, source) if source.op == "SplitToSequence" else [_ready(tensor) for tensor in source.inputs]
+    if source.op == "SequenceMap":
+        items = _mapped(b, source, source.outputs.index(sequence))
+    else:
+        items = _parts(b, source) if source.op == "SplitToSequence" else [_ready(tensor) for tensor in source.inputs]
     for edit in reversed(edits):
         position = edit.input(2 if edit.op == "SequenceInsert" else 1)
         if edit.op == "SequenceInsert":
@@ -36,6 +41,17 @@ def _items(b: Builder, sequence: Tensor) -> list[Item]:
         elif edit.op == "SequenceErase":
             del items[_checked(position.ints[0] if position else -1, len(items))]
     return items
+
+
+def _mapped(b: Builder, node: Node, position: int) -> list[Item]:
+    """One output of the body for each item. Plain tensors, and what the body captures, are the same for all."""
+
+    def apply(*row: Item) -> Tensor:
+        return b.inline(node.bodies[0], [item() for item in row])[position]
+
+    first = _items(b, node.inputs[0])
+    others = [_items(b, x) if x.made_by(*_SOURCES, *_EDITS) else [_ready(x)] * len(first) for x in node.inputs[1:]]
+    return [partial(apply, *row) for row in zip(first, *others)]
 
 
 def _ready(tensor: Tensor) -> Item:

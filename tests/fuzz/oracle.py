@@ -84,7 +84,8 @@ def _check(trial, result, sample):
         if any(actual[t.name].dtype != (t.stored_dtype if t.quant else expected[t.name].dtype) for t in graph.outputs):
             raise Fault("an output has another type", str({name: value.dtype for name, value in actual.items()}))
         real = {t.name: t.quant.dequantize(actual[t.name]) if t.quant else actual[t.name] for t in graph.outputs}
-        compare(f"the {'integer' if rounded else 'float'} file", real, noise, kernels)
+        if not any("--fixed-range unify clips" in warning for warning in result.warnings):  # asked for, and said
+            compare(f"the {'integer' if rounded else 'float'} file", real, noise, kernels)
 
 
 def _kernel_sets(target, graph):

@@ -35,3 +35,16 @@ def test_a_sequence_that_leaves_the_graph_is_refused():
     proto = model("leaves (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x, x) }")
     with pytest.raises(qcompiler.CompileError, match=r"'y' \(SequenceConstruct\).*sequences"):
         build(proto, "tflite-fp32")
+
+
+def test_a_map_takes_sequences_tensors_and_what_its_body_captures():
+    proto = model(
+        """g (float[2,3] x, float[2,3] z) => (float[4,3] y) {
+            s = SequenceConstruct(x, z)  u = SequenceConstruct(z, x)
+            r, q = SequenceMap <body = b (float[2,3] a, float[2,3] c, float[2,3] d) => (float[2,3] e, float[2,3] f) {
+                h = Sub(a, c)  k = Mul(h, d)  e = Tanh(a)  f = Add(k, x)
+            }> (s, u, z)
+            y = ConcatFromSequence <axis = 0> (q)
+        }"""
+    )
+    assert fidelity(proto, build(proto, "tflite-fp32").data) > 100
