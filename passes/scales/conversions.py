@@ -7,6 +7,7 @@ import numpy as np
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.rewriting import insert, substitute
+from qcompiler.passes.scales.groups import span
 
 Storage = np.dtype[Any] | None
 
@@ -76,7 +77,7 @@ def requantize_output(graph: Graph, node: Node, result: Tensor, reason: str) -> 
 def requantize_input(graph: Graph, node: Node, tensor: Tensor, reason: str) -> Node:
     """Make `node` read `tensor` through a Convert, so that it can have another grid. The caller places it."""
     added = conversion(graph, tensor, tensor.storage, node)
-    added.output.pinned, added.reason = None, reason
+    added.output.pinned, added.output.observed, added.reason = None, span(tensor), reason
     for position in ops.data_positions(node):
         if node.inputs[position] is tensor:
             node.inputs[position] = added.output

@@ -47,7 +47,10 @@ _tabulated("Sqrt", np.sqrt, _STEEP)
 
 @lowers("Exp", precisions=INTEGER, uint8=False, cost=UNDELEGATED)
 def exp(out: Emitter, node: Node) -> None:
-    out.add("EXP", node.inputs, node.outputs)
+    if node.attrs.get("_tabulated"):
+        look_up(out, node, np.exp)
+    else:
+        out.add("EXP", node.inputs, node.outputs)
 
 
 def _rsqrt(x: Array) -> Array:

@@ -45,6 +45,8 @@ def slice_(out: Emitter, node: Node) -> None:
             begin = [span.indices(size)[0] for span, size in zip(spans, x.static_shape)]
             out.add("SLICE", [x, out.const(begin), out.const(node.output.dims)], node.outputs, "Slice")
             return
+        # XNNPACK takes an end of 0 for the end of the axis. It leaves strided slices alone.
+        spans = [slice(0, 0, 2) if span.stop == 0 and span.step == 1 else span for span in spans]
         bounds = [out.const(row) for row in np.clip([[s.start, s.stop, s.step] for s in spans], -_FAR, _FAR).T]
     out.add("STRIDED_SLICE", [x, *bounds], node.outputs, "StridedSlice")
 
