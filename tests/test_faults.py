@@ -140,6 +140,13 @@ def test_an_interrupt_while_writing_leaves_nothing(folder):
     assert_intact(folder)
 
 
+def test_a_reader_that_leaves_early_gets_no_message():
+    with subprocess.Popen([*COMMAND, "passes"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 1
+
+
 def test_a_link_is_written_through(folder):
     (folder / "latest").symlink_to("out/m")
     write_files(folder, {"latest": [b"new"]})

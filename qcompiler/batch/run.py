@@ -113,8 +113,8 @@ def _install(job: Job, entry: Entry, source: Callable[[str, str], Path]) -> dict
     }
     installed: dict[str, str] = {}
     for folder, files in [*reports, (job.output.parent, entry.files)]:
-        for name in (name for name in files if (job.folder / folder / name).resolve() in inputs):
-            raise UsageError(f"{folder / name} is an input of this compile; name another file to write")
+        if clashes := [folder / name for name in files if (job.folder / folder / name).resolve() in inputs]:
+            raise UsageError(f"{clashes[0]} is an input of this compile; name another file to write")
         copy_changed(job.folder / folder, {name: (source(name, digest), digest) for name, digest in files.items()})
         installed |= {str(folder / name): digest for name, digest in files.items()}
     return installed

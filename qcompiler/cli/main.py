@@ -1,6 +1,7 @@
 """The entry point. It imports only what the chosen command needs, so that --help answers at once."""
 
 import importlib
+import os
 import signal
 import sys
 import traceback
@@ -36,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"qcompile: error: interrupted by {str(stop) or 'Ctrl-C'}", error=True)
         return 1
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and arguments is None:  # as under `| head`, which has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+            return 1
         if "-v" in words or "--verbose" in words:
             say(traceback.format_exc(), error=True)
         failure = as_failure(error)

@@ -10,6 +10,7 @@ from qcompiler._errors import CompileError, UsageError, listing
 from qcompiler._files import scratch_folder
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, choose_passes, run_passes
+from qcompiler._text import counted
 from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.ports import Feeds
 from qcompiler.finished.formats import ModelFile, identify, open_model
@@ -55,8 +56,8 @@ def compare(source: Path, file: ModelFile, options: Options) -> tuple[Verdict, C
     if not context.data.real_verdict and target.quantizes:
         context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
         return Verdict(True, f"runs on {runtime}"), context
-    kind = "" if context.data.real_verdict else "synthetic "
-    verdict = Verdict(True, f"on {runtime}, over {count} {kind}samples", tuple(scores))
+    kind = "sample" if context.data.real_verdict else "synthetic sample"
+    verdict = Verdict(True, f"on {runtime}, over {counted(count, kind)}", tuple(scores))
     for score in poor_outputs(verdict, context):
         context.warn(describe_poor(score))
     return verdict, context

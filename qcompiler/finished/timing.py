@@ -50,8 +50,8 @@ def made_up_feeds(ports: Sequence[FileTensor], options: Options) -> Feeds:
     """Dynamic sizes that no flag fixes are 1 on the first axis, and 64 on others."""
     shapes, sizes = {_find(ports, name): shape for name, shape in options.shape}, dict(options.dim)
     symbols = [dim for port in ports for dim in port.shape or () if isinstance(dim, str) and dim != "?"]
-    for name in sizes.keys() - symbols:
-        raise UsageError(f"--dim: no input has a symbolic dimension '{name}'. {nearest(name, symbols)}")
+    if unknown := [name for name in sizes if name not in symbols]:
+        raise UsageError(f"--dim: no input has a symbolic dimension '{unknown[0]}'. {nearest(unknown[0], symbols)}")
     feeds, rng = {}, np.random.default_rng(0)
     for port in ports:
         usual = [
