@@ -27,7 +27,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text: save it with that encoding") from None
+        raise UsageError(f"{path} is not UTF-8 text: name a TOML file, saved with that encoding") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}{_the_line(text, str(error))}") from None
     version = table.pop("version", FORMAT_VERSION)
