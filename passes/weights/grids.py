@@ -9,6 +9,7 @@ from qcompiler.ir import Node, Precision, Quant, ops
 from qcompiler.ir.quant import SMALLEST_SCALE
 
 _BIAS_ROOM = 2.0**30  # half of int32, which leaves the rest to the products
+_WIDE_BIAS_ROOM = 2.0**38  # kernels with int64 biases rescale a sum of 40 bits
 
 
 def natural_grid(node: Node, context: Context) -> Quant:
@@ -41,9 +42,10 @@ def weight_grid(node: Node, context: Context) -> Quant:
     """The natural grid, widened in the channels whose bias would overflow."""
     grid = node.rounding.quant if node.rounding else natural_grid(node, context)
     bias, x = node.input(2), node.inputs[0]
-    if bias is None or x.quant is None or (node.precision is Precision.INT16 and context.target.scheme.wide_bias):
+    if bias is None or x.quant is None:
         return grid
-    least = np.abs(bias.array) / (x.quant.step * _BIAS_ROOM)
+    wide = node.precision is Precision.INT16 and context.target.scheme.wide_bias
+    least = np.abs(bias.array) / (x.quant.step * (_WIDE_BIAS_ROOM if wide else _BIAS_ROOM))
     return replace(
         grid, scale=np.asarray(np.maximum(grid.scale, least.max() if grid.axis is None else least), np.float32)
     )

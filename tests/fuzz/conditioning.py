@@ -77,12 +77,13 @@ def _with_noise_inputs(model, values):
     shaken, reach, sizes, nodes = onnx.ModelProto.FromString(model.SerializeToString()), _reaches(model, values), {}, []
     graph = shaken.graph
 
-    def noisy(name):
+    def noisy(name, alike=False):
         if name not in reach:
             return name
         error, result = f"noise{len(sizes)}", f"noisy{len(sizes)}"
-        sizes[error] = values[name].shape, reach[name]
-        graph.input.append(helper.make_tensor_value_info(error, onnx.TensorProto.FLOAT, values[name].shape))
+        shape = () if alike else values[name].shape
+        sizes[error] = shape, reach[name]
+        graph.input.append(helper.make_tensor_value_info(error, onnx.TensorProto.FLOAT, shape))
         graph.input.append(helper.make_tensor_value_info(step := f"{error}/step", onnx.TensorProto.FLOAT, []))
         nodes.append(helper.make_node("Div", [name, step], [f"{result}/steps"]))
         nodes.append(helper.make_node("Round", [f"{result}/steps"], [f"{result}/whole"]))
@@ -95,7 +96,7 @@ def _with_noise_inputs(model, values):
         node.input[:data] = [noisy(name) for name in node.input[:data]]
         nodes.append(node)
     for info in graph.output:
-        info.name = noisy(info.name)
+        info.name = noisy(info.name, alike=True)  # or an output that shrank to one element would be broadcast
     del graph.node[:]
     graph.node.extend(nodes)
     return shaken, sizes

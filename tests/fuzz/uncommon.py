@@ -19,7 +19,8 @@ def of_images(s, op):
 
 @recipe("MaxUnpool", weight=0.2)
 def unpool(s, op):
-    x, attrs = s.pick(4, 4), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    x = s.pick(4, 4)
+    attrs = {"kernel_shape": [min(size, 2) for size in x.shape[2:]], "strides": [2, 2]}
     s.add(op, *s.add("MaxPool", x, outputs=2, **attrs), **attrs)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.backend import Node, Precision, Quant, Ratio, Scale, Tensor, ops
+from qcompiler.backend import Array, Node, Precision, Quant, Ratio, Scale, Tensor, ops
 from qcompiler.backends.tflite.ops.maths import UNDELEGATED, look_up
 from qcompiler.backends.tflite.program import Emitter, Slot
 from qcompiler.backends.tflite.table import INT8, INTEGER, constant_settings, lowers
@@ -49,7 +49,17 @@ def leaky_relu(out: Emitter, node: Node) -> None:
 
 @lowers("Gelu", precisions=INTEGER, cost=UNDELEGATED)
 def gelu(out: Emitter, node: Node) -> None:
-    out.add("GELU", node.inputs, node.outputs, "Gelu", Approximate=node.attr("approximate") == "tanh")
+    approximate = node.attr("approximate") == "tanh"
+    if node.attrs.get("_tabulated"):
+        look_up(out, node, lambda x: x * (1 + _gelu_gate(x, approximate)) / 2)
+    else:
+        out.add("GELU", node.inputs, node.outputs, "Gelu", Approximate=approximate)
+
+
+def _gelu_gate(x: Array, approximate: bool) -> Any:
+    if approximate:
+        return np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return np.vectorize(math.erf)(x / math.sqrt(2))
 
 
 def _clamp_objection(node: Node) -> str | None:
