@@ -9,7 +9,7 @@ from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.calibration.reuse import Tap
 from qcompiler.calibration.statistics import observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
-from qcompiler.ir.annotations import Range
+from qcompiler.ir.annotations import Channels, Range
 from qcompiler.passes.scales.groups import fixed_grid
 
 _SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
@@ -29,7 +29,7 @@ def calibrate(graph: Graph, context: Context) -> None:
     taps: dict[Tensor, list[int | None]] = {}
     for node in weighted:
         taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
-    for tensor in wanted.values():
+    for tensor in map(_tapped, wanted.values()):
         taps.setdefault(tensor, [1 if _has_channels(tensor) else None])
     if not taps:
         return
@@ -46,14 +46,28 @@ def calibrate(graph: Graph, context: Context) -> None:
         channels = seen.get((node.inputs[0], ops.channel_axis(node)))
         node.channels = channels if channels and np.isfinite(channels.mean).all() else None
     for tensor, source in wanted.items():
-        if stats := seen.get((source, taps[source][0])):
-            finite = np.isfinite(stats.mean).all()
-            found = Range(float(stats.low.min()), float(stats.high.max())) if finite else Range(-math.inf, math.inf)
-            if finite and taps[source][0] == 1 and _same_channels(tensor, source):
-                found = replace(found, by_channel=(stats.low, stats.high))
+        if stats := seen.get((_tapped(source), taps[_tapped(source)][0])):
+            found = _range(_through_sigmoid(stats) if source.made_by("Sigmoid") else stats)
+            if taps[_tapped(source)][0] != 1 or not _same_channels(tensor, source):
+                found = replace(found, by_channel=None)
             if fixed := fixed_grid(tensor, context):
                 found = replace(found, fixed_step=fixed.step)
             tensor.observed = _with_headroom(source, found) if data.synthetic else found
+
+
+def _tapped(tensor: Tensor) -> Tensor:
+    """A Sigmoid's range follows from its input's. That spares a third of the taps of a network of SiLUs."""
+    return sigmoid.inputs[0] if (sigmoid := tensor.made_by("Sigmoid")) else tensor
+
+
+def _through_sigmoid(seen: Channels) -> Channels:
+    return Channels(*(0.5 + 0.5 * np.tanh(each.astype(np.float64) / 2) for each in (seen.low, seen.high, seen.mean)))
+
+
+def _range(seen: Channels) -> Range:
+    if not np.isfinite(seen.mean).all():
+        return Range(-math.inf, math.inf)
+    return Range(float(seen.low.min()), float(seen.high.max()), (seen.low, seen.high))
 
 
 def _rounds_weights(node: Node) -> bool:

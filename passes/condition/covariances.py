@@ -17,6 +17,7 @@ from qcompiler.passes.weights.rows import as_rows
 
 _WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
 _PATCHES = 8192
+_SMALL = 128  # inputs in a whole patch; such a layer can afford more patches
 _MOST_SAMPLES = 64
 _BATCH = 512  # patches that wait for one large product, which is far faster than many small ones
 
@@ -70,7 +71,7 @@ def gather_moments(graph: Graph, context: Context, layers: Sequence[Node], weigh
     feeds = context.progress.track("covariances", context.data.feeds(samples), len(samples))
     for node, x, shape, importance in (_traced if weighted else _plain)(graph, context, moments, feeds):
         places = math.prod(shape) // shape[ops.channel_axis(node)]
-        most = math.ceil(_PATCHES / len(samples)) * (4 if moments[node].shape[1] <= 64 else 1)
+        most = math.ceil(_PATCHES / len(samples)) * (4 if math.prod(moments[node].shape) <= _SMALL else 1)
         chosen, weights = np.arange(places), np.ones(places) if importance is None else importance
         if places > most:
             chances = None if importance is None else importance / importance.sum()

@@ -84,11 +84,13 @@ class Frontier:
                 found[raised] = self.evaluate(raised)
             return found[raised]
 
-        for layer_price in _LAYER_PRICES if self.start.noise else ():
-            for share in np.geomspace(*_PRICE_SPAN, prices):
+        for share in np.geomspace(*_PRICE_SPAN, prices) if self.start.noise else ():
+            for layer_price in _LAYER_PRICES:
                 plan = best_at(share * self.start.noise, layer_price)
                 if 0 < plan.noise < self.start.noise / 4:  # one tensor swamped the rest: judge them by what is left
-                    best_at(share * plan.noise, layer_price)
+                    plan = best_at(share * plan.noise, layer_price)
+                if not plan.layers:  # so dearer layers would change nothing
+                    break
         everything = frozenset(self.rungs)
         found[everything] = self.evaluate(everything)
         return sorted(found.values(), key=lambda plan: (plan.slowdown, plan.noise))

@@ -17,7 +17,7 @@ from qcompiler.calibration.statistics import stream
 from qcompiler.ir import Array, Graph, Node, Tensor
 from qcompiler.ir.exporter import export
 from qcompiler.verify.parts import Scored
-from qcompiler.verify.scoring import alike, by_part
+from qcompiler.verify.scoring import alike, energies, sizes
 
 Values = dict[Tensor, Array]
 
@@ -45,8 +45,8 @@ class Tracer:
             runs += 1
             for tensor, scored in self.scored:
                 y = _centred(np.nan_to_num(values[tensor].astype(np.float64), posinf=0, neginf=0), scored)
-                power[tensor, scored] += by_part(scored, y * y)
-                count[tensor, scored] += by_part(scored, np.ones(y.shape, np.float32))
+                power[tensor, scored] += energies(scored, y)
+                count[tensor, scored] += sizes(scored, y)
         for (tensor, scored), sums in power.items():
             views = sum(other is tensor for other, _ in self.scored)
             self.amplitudes[scored] = np.zeros(len(scored.parts), np.float32)

@@ -8,6 +8,8 @@ from qcompiler.ir.annotations import Sensitivity
 _SHIFT = 18  # leaves the sign, the exponent and five bits: bins 3% wide
 _BINS = 1 << (32 - _SHIFT)
 _POOLED = 16  # gradients are noisy, so they are averaged over half an octave
+_POOLS = _BINS // _POOLED
+_CHUNK = 1 << 16  # elements whose keys stay in the cache
 _CENTRES = ((np.arange(_BINS, dtype=np.uint32) << _SHIFT) | (1 << (_SHIFT - 1))).view(np.float32)
 
 
@@ -17,21 +19,24 @@ class Histogram:
     def __init__(self, axis: int) -> None:
         self.axis, self.samples, self.traced = axis, 0, 0
         self.counts = np.zeros(_BINS, np.float32)
-        self.pooled_counts, self.pooled_weights = np.zeros(_BINS // _POOLED), np.zeros(_BINS // _POOLED)
+        self.pooled_counts, self.pooled_weights = np.zeros(_POOLS), np.zeros(_POOLS)
         self.by_channel: Array = np.zeros(1)
         self.variance: Array = np.zeros(1)
 
     def add(self, values: Array, gradient: Array | None = None) -> None:
-        keys = (np.ascontiguousarray(values).view(np.uint32).ravel() >> _SHIFT).astype(np.intp)
-        counts = np.bincount(keys, minlength=_BINS)
-        self.counts += counts
+        bits = np.ascontiguousarray(values).view(np.uint32).ravel()
+        squares = None if gradient is None or not values.size else np.square(gradient, order="C")
         self.samples += 1
-        if gradient is None or not values.size:
+        for start in range(0, bits.size, _CHUNK):
+            keys = np.right_shift(bits[start : start + _CHUNK], _SHIFT, dtype=np.intp)
+            counts = np.bincount(keys, minlength=_BINS)
+            self.counts += counts
+            if squares is not None:
+                self.pooled_counts += counts.reshape(-1, _POOLED).sum(1)
+                self.pooled_weights += np.bincount(keys // _POOLED, squares.ravel()[start : start + _CHUNK], _POOLS)
+        if squares is None:
             return
-        squares = np.square(gradient)
         self.traced += 1
-        self.pooled_counts += counts.reshape(-1, _POOLED).sum(1)
-        self.pooled_weights += np.bincount(keys, squares.ravel(), _BINS).reshape(-1, _POOLED).sum(1)
         others = tuple(axis for axis in range(values.ndim) if axis != self.axis % max(values.ndim, 1))
         by_channel = squares.sum(others).ravel()
         if self.by_channel.size in (1, by_channel.size):

@@ -1,26 +1,21 @@
 """Ranges and channel statistics, reduced inside ONNX Runtime as samples stream through it."""
 
-import itertools
-import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from qcompiler._errors import UsageError, first_line
+from qcompiler.calibration.parallel import CORES, MOST_LANES, side_by_side
 from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.reuse import Tap, reusable
-from qcompiler.ir import Array, Graph, Node, Tensor
+from qcompiler.ir import Array, Builder, Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import probe_copy, stored
 from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 
-_MOST_LANES = 4
 _LARGE = 1 << 23  # elements of one activation
 
 
@@ -38,24 +33,16 @@ def stream(session: Any, graph: Graph, samples: Iterable[Feeds], lanes: int = 1)
                 "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
             ) from None
 
-    if lanes == 1:
-        yield from itertools.starmap(run, enumerate(samples))
-        return
-    with ThreadPoolExecutor(lanes) as pool:
-        running: deque[Future[list[Array]]] = deque()
-        for index, feeds in enumerate(samples):
-            running.append(pool.submit(run, index, feeds))
-            if len(running) > lanes:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+    return side_by_side(run, enumerate(samples), lanes)
 
 
-@dataclass
-class _Running:
-    low: Array
-    high: Array
-    total: Array
-    count: int = 1
+def _lanes(graph: Graph) -> tuple[int, int]:
+    """How many samples to run at once, and the threads for each.
+
+    Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
+    """
+    lanes = min(CORES, MOST_LANES) if max(t.typical_size for t in graph.values() if t.value is None) < _LARGE else 1
+    return lanes, CORES // lanes
 
 
 def _with_reductions(graph: Graph, taps: Sequence[Tap]) -> tuple[Graph, list[Tensor]]:
@@ -64,33 +51,39 @@ def _with_reductions(graph: Graph, taps: Sequence[Tap]) -> tuple[Graph, list[Ten
     outputs = []
     after: dict[Node, list[Node]] = {}
     for tensor, axis in taps:
-        x = twins[tensor]
-        axes = None if axis is None else np.array([other for other in range(x.rank) if other != axis], np.int64)
-        only_channels = axes is not None and not axes.size
-        for op in ("ReduceMin", "ReduceMax", "ReduceMean"):
-            outputs.append(b.Identity(x) if only_channels else b.op(op, [x, axes], {"keepdims": 0})[0])
-        after.setdefault(x.producer or b.graph.nodes[0], []).extend(b.nodes)
+        outputs += _reductions(b, twins[tensor], axis)
+        after.setdefault(twins[tensor].producer or b.graph.nodes[0], []).extend(b.nodes)
         b.nodes = []
     insert(b.graph, {}, after)
     return b.graph, outputs
 
 
+def _reductions(b: Builder, x: Tensor, axis: int | None) -> list[Tensor]:
+    def added(op: str, *inputs: Tensor, **attrs: int) -> Tensor:  # nothing reads its shape, so none is inferred
+        b.nodes.append(Node(op, op, inputs, [Tensor(op)], attrs))
+        return b.nodes[-1].output
+
+    if axis is not None and x.rank == 1:
+        return [added("Identity", x)] * 3
+    bounds = ops.clamp_bounds(x.inputs[0]) if x.inputs else None
+    if bounds and bounds[0] == 0 and axis == 1 and x.is_static and x.rank == 4 and x.dims[0] == 1 and x.typical_size:
+        # Every grid holds zero anyway, and pools read ONNX Runtime's blocked layout without a copy.
+        return [b.const(np.zeros(x.extent(1))), added("GlobalMaxPool", x), added("GlobalAveragePool", x)]
+    axes = [] if axis is None else [b.const([other for other in range(x.rank) if other != axis])]
+    return [added(op, x, *axes, keepdims=0) for op in ("ReduceMin", "ReduceMax", "ReduceMean")]
+
+
 @reusable
 def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
     """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
-    probe, outputs = _with_reductions(graph, taps)
-    running: dict[Tap, _Running] = {}
-    # Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
-    cores = os.cpu_count() or 1
-    lanes = min(cores, _MOST_LANES) if max(t.typical_size for t in graph.values() if t.value is None) < _LARGE else 1
-    for results in stream(export(probe, outputs).session(threads=cores // lanes), graph, samples, lanes):
-        for tap, low, high, mean in zip(taps, results[::3], results[1::3], results[2::3]):
-            if not low.size or (low > high).any():  # an empty tensor reduces to +inf, -inf
-                continue
-            if (seen := running.get(tap)) is None:
-                running[tap] = _Running(low, high, mean.astype(np.float64))
-                continue
-            seen.low, seen.high, seen.count = np.minimum(seen.low, low), np.maximum(seen.high, high), seen.count + 1
-            with np.errstate(invalid="ignore"):
-                seen.total = seen.total + mean
-    return {tap: Channels(seen.low, seen.high, seen.total / seen.count) for tap, seen in running.items()}
+    (probe, outputs), (lanes, threads) = _with_reductions(graph, taps), _lanes(graph)
+    lows, highs, totals, counts, sizes = np.float32(np.inf), np.float32(-np.inf), np.zeros(1), np.zeros(1), [0]
+    for results in stream(export(probe, outputs).session(threads=threads), graph, samples, lanes):
+        low, high, mean = (np.concatenate(results[kind::3], axis=None) for kind in range(3))
+        filled, sizes = ~(low > high), [each.size for each in results[::3]]  # an empty tensor reduces to +inf, -inf
+        with np.errstate(invalid="ignore"):
+            lows, highs = np.minimum(lows, low), np.maximum(highs, high)
+            totals, counts = totals + np.where(filled, mean, 0), counts + filled
+    joined = (lows, highs, totals / np.maximum(counts, 1), counts)
+    by_tap = zip(taps, *(np.split(np.atleast_1d(each), np.cumsum(sizes)[:-1]) for each in joined))
+    return {tap: Channels(low, high, mean) for tap, low, high, mean, count in by_tap if count.any()}

@@ -25,8 +25,10 @@ def decibels(signal: float, noise: float) -> float:
 def comparable(expected: Array, actual: Array) -> tuple[Array, Array]:
     """As doubles, with zeros where both are not finite."""
     expected, actual = expected.astype(np.float64), actual.astype(np.float64)
-    both = ~(np.isfinite(expected) | np.isfinite(actual))
-    return np.where(both, 0, expected), np.where(both, 0, actual)
+    if not (finite := np.isfinite(expected)).all():
+        both = ~(finite | np.isfinite(actual))
+        expected[both] = actual[both] = 0
+    return expected, actual
 
 
 def sqnr(expected: Array, actual: Array) -> float:
@@ -48,11 +50,18 @@ def alike(parts: Sequence[Part], power: Array) -> list[list[int]]:
     return groups
 
 
-def by_part(scored: Scored, values: Array) -> Array:
-    """The sum of `values` over each part."""
+def energies(scored: Scored, values: Array) -> Array:
+    """The sum of the squares in each part."""
     if len(scored.parts) == 1:
-        return np.array([values.sum(dtype=np.float64)])
-    return np.bincount(np.broadcast_to(scored.labels, values.shape).ravel(), values.ravel(), len(scored.parts))
+        return np.array([np.einsum("i,i", values.ravel(), values.ravel())])
+    even = tuple(axis for axis, size in enumerate(scored.labels.shape) if size == 1)
+    sums = np.square(values).sum(even, keepdims=True)
+    return np.bincount(np.broadcast_to(scored.labels, sums.shape).ravel(), sums.ravel(), len(scored.parts))
+
+
+def sizes(scored: Scored, values: Array) -> Array:
+    """The number of elements in each part."""
+    return np.bincount(scored.labels.ravel(), minlength=len(scored.parts)) * values.size / max(scored.labels.size, 1)
 
 
 @dataclass(frozen=True)
@@ -93,9 +102,9 @@ class Tally:
                 self.agreeing, self.rows = self.agreeing + int(same.sum()), self.rows + same.size
                 if self.scored.centred:
                     expected, actual = (values - values.mean(axis, keepdims=True) for values in (expected, actual))
-            self.signal += by_part(self.scored, np.nan_to_num(expected**2, posinf=0))
-            self.noise += by_part(self.scored, (expected - actual) ** 2)
-        self.count += by_part(self.scored, np.ones(expected.shape, np.float32))
+            self.signal += np.nan_to_num(energies(self.scored, expected), posinf=0)
+            self.noise += energies(self.scored, expected - actual)
+        self.count += sizes(self.scored, expected)
 
     def parts(self) -> list[PartScore]:
         return [
