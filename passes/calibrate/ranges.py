@@ -98,7 +98,7 @@ def _stand_in(tensor: Tensor) -> Tensor:
 
 
 def _with_headroom(tensor: Tensor, found: Range) -> Range:
-    if tensor.producer is None or tensor.made_by("Sigmoid", "Tanh", "Softmax"):
+    if tensor.producer is None or tensor.made_by(*ops.BOUNDED):
         return found
     low, high = ops.clamp_bounds(tensor.inputs[0]) or (-math.inf, math.inf)
     wide = min(found.low, found.low * _SYNTHETIC_HEADROOM), max(found.high, found.high * _SYNTHETIC_HEADROOM)

@@ -19,7 +19,7 @@ def plan_transformers(graph: Graph, context: Context) -> None:
     region = _grown(region)
     if not any(node.op == "Linear" for node in region) or graph.prequantized:
         return
-    convolutions = [node for node in graph.nodes if _is_conv(node)]
+    convolutions = [node for node in graph.nodes if node.op in ops.CONVOLUTIONS]
     if sum(map(multiplies, convolutions)) <= _MINOR_CONVOLUTIONS * sum(map(multiplies, graph.nodes)):
         region = graph.nodes
     raised = 0
@@ -37,14 +37,10 @@ def _grown(seeds: list[Node]) -> list[Node]:
     """These nodes, and all that activations join them to short of a convolution."""
     region, seen = list(seeds), set(seeds)
     for tensor in (tensor for node in region for tensor in ops.data_tensors(node) if tensor.is_activation):
-        fresh = [node for node in tensor.neighbours if node not in seen and not _is_conv(node)]
+        fresh = [node for node in tensor.neighbours if node not in seen and node.op not in ops.CONVOLUTIONS]
         seen.update(fresh)
         region += fresh
     return region
-
-
-def _is_conv(node: Node) -> bool:
-    return node.op.startswith("Conv")
 
 
 def _ends_convolution(node: Node, all_raised: bool) -> bool:

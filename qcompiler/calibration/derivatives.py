@@ -40,6 +40,29 @@ def _conv(node: Node, g: Array, y: Array, x: Array, weights: Array, *_: Any) -> 
     return [total[inner]]
 
 
+def _conv_transpose(node: Node, g: Array, y: Array, x: Array, weights: Array, *_: Any) -> list[Array]:
+    """The convolution that it is the transpose of."""
+    groups, padded = node.attr("group"), pad(node, g, x.shape)
+    kernel = weights.reshape(groups, -1, weights.shape[1], math.prod(weights.shape[2:]))
+    grouped = (padded[part].reshape(len(g), groups, weights.shape[1], -1) for part in taps(node, x.shape))
+    return [np.reshape(sum(kernel[..., tap] @ part for tap, part in enumerate(grouped)), x.shape)]
+
+
+def _depth_to_space(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
+    (batch, _, height, width), block = x.shape, node.attr("blocksize")
+    order = (0, 1, 3, 5, 2, 4) if node.attr("mode") == "CRD" else (0, 3, 5, 1, 2, 4)
+    return [g.reshape(batch, -1, height, block, width, block).transpose(order).reshape(x.shape)]
+
+
+def _space_to_depth(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
+    block = node.attr("blocksize")
+    return [g.reshape(len(g), block, block, -1, *y.shape[2:]).transpose(0, 3, 4, 1, 5, 2).reshape(x.shape)]
+
+
+def _tile(node: Node, g: Array, y: Array, x: Array, repeats: Array) -> list[Array]:
+    return [g.reshape([size for pair in zip(repeats, x.shape) for size in pair]).sum(tuple(range(0, 2 * x.ndim, 2)))]
+
+
 def _pool(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
     shape, inner = padded_shape(node, x.shape, y.shape)
     total, padded, unclaimed = np.zeros(shape, np.float32), pad(node, x, y.shape, -np.inf), g
@@ -109,6 +132,7 @@ def _slice(node: Node, g: Array, y: Array, x: Array, *_: Any) -> list[Array]:
 _SLOPES: Mapping[str, Callable[[Node, Array, Array], Any]] = {
     "Abs": lambda node, x, y: np.sign(x),
     "Clip": lambda node, x, y: x == y,
+    "Cos": lambda node, x, y: -np.sin(x),
     "Elu": lambda node, x, y: np.where(x > 0, 1, y + node.attr("alpha")),
     "Erf": lambda node, x, y: 1.128 * np.exp(-x * x),
     "Exp": lambda node, x, y: y,
@@ -122,6 +146,7 @@ _SLOPES: Mapping[str, Callable[[Node, Array, Array], Any]] = {
     "Relu": lambda node, x, y: y > 0,
     "Rsqrt": lambda node, x, y: -0.5 * y * y * y,
     "Sigmoid": lambda node, x, y: y * (1 - y),
+    "Sin": lambda node, x, y: np.cos(x),
     "Softplus": lambda node, x, y: _logistic(x),
     "Sqrt": lambda node, x, y: 0.5 / y,
     "Tanh": lambda node, x, y: 1 - y * y,
@@ -140,10 +165,13 @@ DERIVATIVES: Mapping[str, Derivative] = {
     "Add": lambda node, g, y, a, b: [g, g],
     "Concat": _concat,
     "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "DepthToSpace": _depth_to_space,
     "Div": lambda node, g, y, a, b: [g / b, -g * y / b],
     "Expand": lambda node, g, y, x, _: [g],
     "Gather": _gather,
     "Linear": lambda node, g, y, x, weights, *_: [g @ weights],
+    "LogSoftmax": lambda node, g, y, x: [g - np.exp(y) * g.sum(node.attr("axis"), keepdims=True)],
     "MatMul": lambda node, g, y, a, b: [g @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ g],
     "Mul": lambda node, g, y, a, b: [g * b, None if node.inputs[1].value is not None else g * a],
     "Pad": _unpad,
@@ -152,7 +180,9 @@ DERIVATIVES: Mapping[str, Derivative] = {
     "Resize": _resize,
     "Slice": _slice,
     "Softmax": lambda node, g, y, x: [y * (g - (g * y).sum(node.attr("axis"), keepdims=True))],
+    "SpaceToDepth": _space_to_depth,
     "Sub": lambda node, g, y, a, b: [g, -g],
+    "Tile": _tile,
     "Transpose": lambda node, g, y, x: [g.transpose(np.argsort(node.attr("perm")))],
     "Where": lambda node, g, y, test, a, b: [None, np.where(test, g, 0), np.where(test, 0, g)],
 }

@@ -84,9 +84,9 @@ class Tracer:
                     g if g is None or not t.is_activation else _unbroadcast(g, values[t].shape)
                     for t, g in zip(node.inputs, found)
                 ]
-        # With no derivative, assume that the op passes relative errors on unchanged.
-        effect = sum(float(np.square(_finite(gradient * values[tensor])).sum()) for tensor, gradient in given.items())
-        powers = [float(np.square(_finite(values[t])).sum()) if t.is_activation else 0 for t in node.inputs]
+        # With no derivative, assume that the op passes a tensor's noise-to-signal ratio on unchanged.
+        effect = sum(_energy(g) * _energy(values[t]) / max(g.size, 1) for t, g in given.items())
+        powers = [_energy(values[t]) if t.is_activation else 0 for t in node.inputs]
         return [
             self._signs(values[t]) * np.float32(np.sqrt(effect / p)) if p else None for t, p in zip(node.inputs, powers)
         ]
@@ -99,6 +99,10 @@ def _centred(values: Array, scored: Scored) -> Array:
     return (
         np.asarray(values - values.mean(scored.class_axis, keepdims=True)) if scored.centred and values.size else values
     )
+
+
+def _energy(values: Array) -> float:
+    return float(np.square(_finite(values)).sum())
 
 
 def _finite(values: Array) -> Array:

@@ -44,6 +44,8 @@ REDUCTIONS = _ops(
 )
 NORMS = _ops("LayerNormalization RMSNormalization")
 CLAMPS = _ops("Clip Relu")
+BOUNDED = _ops("Sigmoid Softmax Tanh")
+CONVOLUTIONS = _ops("Conv ConvTranspose")
 RESHAPES = _ops("Flatten Identity Reshape Squeeze Unsqueeze")
 # Each element of the one data input appears in the output, and nothing else does.
 REARRANGEMENTS = RESHAPES | _ops("DepthToSpace Expand SpaceToDepth Tile Transpose")

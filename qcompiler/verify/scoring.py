@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler.ir import Array
+from qcompiler.ir import Array, ops
 from qcompiler.verify.parts import Part, Scored
 
 EXACT_DB = 150.0
-_BOUNDED = ("Sigmoid", "Softmax", "Tanh")
 _ALIKE_POWER = 16.0**2
 
 
@@ -41,7 +40,7 @@ def alike(parts: Sequence[Part], power: Array) -> list[list[int]]:
     groups: list[list[int]] = []
     for index in sorted(range(len(parts)), key=lambda i: -power[i]):
         for group in groups:
-            near = parts[index].op in _BOUNDED or power[index] * _ALIKE_POWER >= power[group[0]]
+            near = parts[index].op in ops.BOUNDED or power[index] * _ALIKE_POWER >= power[group[0]]
             if power[index] == 0 or (parts[group[0]].op == parts[index].op and near):
                 group.append(index)
                 break

@@ -6,6 +6,7 @@ from tests.passes.harness import run_until
 from tests.support import model, samples
 
 CONSTANTS = {"w": (4, 4, 3, 3), "dw": (8, 1, 3, 3), "m": (6, 6), "row": (6,), "one": [1], "three": [3], "zero": [0]}
+CONSTANTS |= {"repeats": [1, 2, 1, 3]}
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,11 @@ CONSTANTS = {"w": (4, 4, 3, 3), "dw": (8, 1, 3, 3), "m": (6, 6), "row": (6,), "o
     [
         "y = Conv<strides=[2,1], pads=[1,0,1,2], dilations=[1,2]>(x, w)",
         "y = Conv<group=4>(x, dw)",
+        "y = ConvTranspose<strides=[2,3], pads=[1,0,0,2]>(x, w)",
+        "y = ConvTranspose<strides=[2,2], group=2, output_padding=[1,1], pads=[1,1,1,1]>(x, w)",
+        "y = DepthToSpace<blocksize=2>(x)",
+        's = SpaceToDepth<blocksize=2>(x)  y = DepthToSpace<blocksize=2, mode="CRD">(s)',
+        "t = Tile(x, repeats)  s = Sin(t)  c = Cos(s)  y = LogSoftmax<axis=1>(c)",
         "s = Sigmoid(x)  y = Mul(x, s)",
         "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
         "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)",
@@ -25,7 +31,7 @@ CONSTANTS = {"w": (4, 4, 3, 3), "dw": (8, 1, 3, 3), "m": (6, 6), "row": (6,), "o
 )
 def test_gradients_match_finite_differences(body):
     source = model(f"g (float[1,4,6,6] x) => (float[N,C,H,W] y) {{ {body} }}", **CONSTANTS)
-    graph, context = run_until("legalize", source, target="onnx-qdq")
+    graph, context = run_until("legalize", source, target="onnx")
     tracer, (x, y) = Tracer(graph, context.judge.scored), (*graph.inputs, *graph.outputs)
     point, direction = (sample["x"] for sample in samples(source, 2))
     tracer.weigh_outputs([{"x": point}])
