@@ -6,7 +6,9 @@ from qcompiler.passes.accelerate.fold_shuffles import fold_shuffles
 from qcompiler.passes.accelerate.hoist_clamps import hoist_clamps
 from qcompiler.passes.accelerate.stay_delegated import stay_delegated
 from qcompiler.passes.accelerate.subpixel import subpixel_convolutions
+from qcompiler.passes.accelerate.tile_broadcasts import tile_broadcasts
 from qcompiler.passes.accelerate.widen_taps import widen_taps
 
-XNNPACK_PASSES = (fold_shuffles, convolve_before_upsampling, hoist_clamps, widen_taps, stay_delegated)
-ONNX_RUNTIME_PASSES = (subpixel_convolutions, fold_shuffles, convolve_before_upsampling, hoist_clamps, align_channels)
+_SHARED = (fold_shuffles, convolve_before_upsampling, hoist_clamps, tile_broadcasts)
+XNNPACK_PASSES = (*_SHARED, widen_taps, stay_delegated)
+ONNX_RUNTIME_PASSES = (subpixel_convolutions, *_SHARED, align_channels)
