@@ -44,6 +44,7 @@ from qcompiler.passes.plan.integer_ports import check_integer_outputs
 from qcompiler.passes.plan.transformers import plan_transformers
 from qcompiler.passes.plan.unobservable import avoid_unobservable
 from qcompiler.passes.scales.conversions import insert_conversions
+from qcompiler.passes.scales.match_steps import match_steps
 from qcompiler.passes.scales.requantize_fixed_range import plan_fixed_range, requantize_fixed_range
 from qcompiler.passes.scales.split_groups import split_scale_groups
 from qcompiler.passes.scales.unify_scales import unify_scales
@@ -97,6 +98,7 @@ _QUANTIZATION = (
     requantize_fixed_range,
     split_scale_groups,
     unify_scales,
+    match_steps,
     widen_scales,
     round_weights,
     correct_bias,

@@ -6,7 +6,7 @@ import numpy as np
 
 from qcompiler._pass_manager import Context
 from qcompiler._target import Scale
-from qcompiler.ir import Node, Quant, Tensor, ops
+from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.annotations import Range
 
 
@@ -38,6 +38,16 @@ class Groups:
             large.required = large.required or small.required
             self._group.update(dict.fromkeys(small.members, large))
         return True
+
+
+def joined_groups(graph: Graph, context: Context) -> Groups:
+    """The groups of a graph whose scales are unified."""
+    groups = Groups(context)
+    for node in graph.nodes:
+        tensors = ops.data_tensors(node) if shares_scale(node, context) else []
+        for tensor in tensors[1:]:
+            groups.join(tensor, tensors[0])
+    return groups
 
 
 def shares_scale(node: Node, context: Context) -> bool:

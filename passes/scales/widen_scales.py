@@ -8,7 +8,7 @@ import numpy as np
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Ratio
 from qcompiler.ir import Graph, Node, Tensor, ops
-from qcompiler.passes.scales.groups import Groups, fixed_grid, shares_scale
+from qcompiler.passes.scales.groups import fixed_grid, joined_groups
 from qcompiler.passes.scales.unify_scales import set_grid
 from qcompiler.passes.weights.grids import weight_grid
 
@@ -19,11 +19,7 @@ _ROUNDS = 50
 @graph_pass("widen-scales", Stage.SCALES)
 def widen_scales(graph: Graph, context: Context) -> None:
     """Widen scales until every ratio between a node's inputs and its output is one that its kernel takes."""
-    groups = Groups(context)
-    for node in graph.nodes:
-        tensors = ops.data_tensors(node) if shares_scale(node, context) else []
-        for tensor in tensors[1:]:
-            groups.join(tensor, tensors[0])
+    groups = joined_groups(graph, context)
 
     def widen(tensor: Tensor, least: float, *, needed: bool) -> bool:
         grid, group = tensor.quant, groups[tensor]

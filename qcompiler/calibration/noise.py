@@ -6,6 +6,7 @@ from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Sensitivity
 
 LEVELS = {Precision.INT8: 255, Precision.INT16: 32767}  # int16 is symmetric, which may waste half
+_COPIES = ops.REARRANGEMENTS | ops.CLAMPS | {"Pad"}
 
 
 def rounding_noise(sensitivity: Sensitivity, step: float) -> float:
@@ -22,10 +23,35 @@ def step_of(tensor: Tensor, levels: int = 255) -> float:
     return observed.fixed_step or (max(observed.high, 0) - min(observed.low, 0)) / levels
 
 
+def keeps_codes(node: Node) -> bool:
+    """Whether it is a scale or shift that matched steps make exact. A shift needs a bias after it, for what is left."""
+    constants = [tensor for tensor in node.inputs if tensor.value is not None]
+    if node.op not in ("Add", "Mul") or node.precision is not Precision.INT8 or len(constants) != 1:
+        return False
+    if any(tensor.pinned for tensor in node.tensors):
+        return False
+    if node.op == "Mul":
+        return (constants[0].scalar or 0) > 0
+    reader = node.output.sole_consumer
+    reader = reader.output.sole_consumer if reader and reader.op == "Pad" else reader
+    if reader is None or not ops.has_weights(reader) or not reader.precision.static:
+        return False
+    sizes = np.array(constants[0].static_shape[::-1])
+    return set(node.output.rank - 1 - np.flatnonzero(sizes > 1)) <= {ops.channel_axis(reader)}
+
+
+def copied_from(tensor: Tensor) -> Tensor | None:
+    """The tensor whose codes this one only repeats."""
+    node = tensor.producer
+    if node and node.precision.static and (node.op in _COPIES or keeps_codes(node)):
+        return next((each for each in node.inputs if each.is_activation), None)
+    return None
+
+
 def tensor_noise(tensor: Tensor, levels: int = 255) -> float:
     """On a grid of its own. A tensor whose values were already on it adds nothing."""
-    exact = tensor.made_by(*ops.REARRANGEMENTS, *ops.CLAMPS, "Pad", "MaxPool")
-    if tensor.sensitivity is None or (exact and exact.precision.static):
+    pool = tensor.made_by("MaxPool")
+    if tensor.sensitivity is None or copied_from(tensor) or (pool and pool.precision.static):
         return 0.0
     return rounding_noise(tensor.sensitivity, step_of(tensor, levels))
 
@@ -34,7 +60,7 @@ def constant_noise(node: Node, levels: int = 255) -> float:
     """From the constant that a node adds, whose grid may be far coarser than its output's."""
     sensitivity = node.output.sensitivity
     values = [t.value for t in ops.data_inputs(node) if t.value is not None and t.value.size > 1]
-    if sensitivity is None or not values or node.op not in ("Add", "Sub"):
+    if sensitivity is None or not values or node.op not in ("Add", "Sub") or keeps_codes(node):
         return 0.0
     step = (max(float(values[0].max()), 0) - min(float(values[0].min()), 0)) / levels
     return float(sensitivity.weights.sum() * np.minimum(np.square(values[0]), step**2 / 12).mean())
