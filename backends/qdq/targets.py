@@ -16,7 +16,8 @@ QDQ = Target(
     name="onnx-qdq",
     summary="ONNX with Q/DQ pairs that ONNX Runtime's CPU provider fuses into integer kernels",
     suffix=".qdq.onnx",
-    rules=FUSED_RULES,
+    # HardSwish has no integer kernel, and its three integer ops are faster than a trip through float.
+    rules={op: rule for op, rule in FUSED_RULES.items() if op != "HardSwish"},
     passes=standard_passes(ONNX_RUNTIME_PASSES),
     emit=emit,
     runner=ONNX_RUNTIME,

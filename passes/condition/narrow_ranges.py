@@ -58,14 +58,26 @@ def _needed(reader: Node, tensor: Tensor, matters: dict[Tensor, Interval]) -> In
         return max(bounds[0], min(onward[0], bounds[1])), min(bounds[1], max(onward[1], bounds[0]))
     if reader.op in ops.MOVEMENTS - {"Split", "Pad"} or reader.op == "MaxPool":
         return onward
-    affine = Affine.of(reader)
-    if affine and affine.gain.size == affine.shift.size == 1 and affine.gain.item() > 0:
+    if affine := _rises(reader):
         gain, shift = affine.gain.item(), affine.shift.item()
         return (onward[0] - shift) / gain, (onward[1] - shift) / gain
     return _ALL
 
 
 def _gate(product: Node, tensor: Tensor) -> Node | None:
-    """The Sigmoid in x * Sigmoid(x), which shuts off what lies far below zero."""
-    gates = (other.made_by("Sigmoid") for other in product.inputs)
-    return next((gate for gate in gates if gate and gate.inputs[0] is tensor), None)
+    """In x * gate(x), where the gate is zero far below zero, the node of the gate that reads x."""
+    for other in product.inputs:
+        node = other.producer
+        if node is None or not (node.op == "Sigmoid" or (ops.clamp_bounds(node) or _ALL)[0] == 0):
+            continue
+        while node.inputs[0] is not tensor and node.inputs[0].sole_consumer and _rises(node.inputs[0].producer):
+            node = node.inputs[0].inputs[0]
+        if node.inputs[0] is tensor:
+            return node
+    return None
+
+
+def _rises(node: Node | None) -> Affine | None:
+    """The node as a positive scale and a shift that are the same for all elements."""
+    affine = Affine.of(node)
+    return affine if affine and affine.gain.size == affine.shift.size == 1 and affine.gain.item() > 0 else None

@@ -29,6 +29,13 @@ def test_the_input_of_a_saturating_op_is_narrowed():
     assert graph.nodes[0].output.observed.peak == 4
 
 
+def test_the_input_of_a_gate_in_parts_is_narrowed():
+    source = model("g (float[256] x) => (float[256] y) { t = Mul(x, k)  y = HardSwish(t) }", k=30.0)
+    graph, _ = run_until("narrow-ranges", source, target="onnx-qdq")
+    assert "HardSwish" not in [node.op for node in graph.nodes]
+    assert graph.nodes[0].output.observed.low == pytest.approx(-3) and graph.nodes[0].output.observed.high > 90
+
+
 def test_a_tensor_with_another_reader_keeps_its_range():
     source = model("g (float[256] x) => (float[256] y) { t = Mul(x, k)  s = Tanh(t)  y = Add(s, t) }", k=30.0)
     graph, _ = run_until("narrow-ranges", source)
