@@ -40,6 +40,7 @@ class Moments:
         self._products = np.zeros((*self.shape, self.shape[1]), np.float32)
         self._waiting: list[Array] = []
 
+    @np.errstate(over="ignore", invalid="ignore")  # a layer whose sums overflow is rounded to nearest
     def add(self, columns: Array, weights: Array) -> None:
         centred = columns.reshape(*self.shape, -1) - self._origin
         self._total += centred @ weights
@@ -53,6 +54,7 @@ class Moments:
     def mean(self) -> Array:
         return np.asarray(self._total / self.weight + self._origin[..., 0])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def covariance(self) -> Array:
         self._multiply()
         offset = self._total / self.weight

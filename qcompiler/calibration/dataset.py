@@ -173,9 +173,13 @@ def sample_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     files = []
-    for parent, folders, names in os.walk(path, followlinks=True):
+    for parent, folders, names in os.walk(path, followlinks=True, onerror=_unreadable):
         real = Path(parent).resolve()
         visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
         folders[:] = [name for name in visible if not real.is_relative_to(Path(parent, name).resolve())]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(filter(Path.is_file, files), key=lambda file: (_natural(file.stem), file))
+
+
+def _unreadable(error: OSError) -> None:
+    raise UsageError(f"cannot read {error.filename}: {error.strerror}")

@@ -78,7 +78,7 @@ def apply_gates(verdict: Verdict, context: Context) -> None:
     options = context.options
     for flag, least in (("--fail-under", options.fail_under), ("--min-sqnr", options.min_sqnr)):
         if least is not None and not verdict.scores:
-            raise CompileError(f"{flag} cannot be judged: the file {verdict.basis}")
+            raise CompileError(f"{flag} cannot be judged: the file has no score ({verdict.basis})")
         if least is not None and (short := [score for score in verdict.scores if score.sqnr_db < least]):
             reached = ", ".join(f"'{score.name}' reaches {score.sqnr_db:.1f} dB" for score in short)
             raise CompileError("\n".join([f"{flag} {least:g} is not met: {reached}", *context.warnings]))
