@@ -102,6 +102,9 @@ class Costs:
         }
     )
     conversion: float = 0.25
+    layer_output: float = 0.0  # more for each element that a convolution or matmul writes
+    dynamic_pixel: float = 0.0  # more for each pixel of a convolution that scales its input at run time
+    tables: bool = False  # a chain of 8-bit elementwise ops on one tensor runs as one lookup
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from qcompiler.backend import XNNPACK_PASSES, OpRule, Options, Precision, Scheme, Target, UsageError, standard_passes
+from qcompiler.backend import (
+    XNNPACK_PASSES,
+    Costs,
+    OpRule,
+    Options,
+    Precision,
+    Scheme,
+    Target,
+    UsageError,
+    standard_passes,
+)
 from qcompiler.backends.tflite.adjoint import adjoint_products
 from qcompiler.backends.tflite.emit import emit, emit_half, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
@@ -15,6 +25,13 @@ from qcompiler.backends.tflite.versions import OLDEST
 
 _OWN_PASSES = (*XNNPACK_PASSES, adjoint_products, tabulate_steep)
 _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
+# Measured on XNNPACK's AVX2 kernels, where float is hardly slower than int8.
+_COSTS = Costs(
+    element={Precision.INT8: 0.17, Precision.DYNAMIC: 0.4, Precision.FLOAT: 0.2, Precision.INT16: 2.0},
+    layer_output=0.5,
+    dynamic_pixel=40.0,
+    tables=True,
+)
 
 
 def _uint8_rules() -> Mapping[str, OpRule]:
@@ -46,6 +63,7 @@ INT8 = Target(
     emit=emit,
     runner=LITERT,
     file_format=TFLITE,
+    costs=_COSTS,
     options=frozenset({"consumer", "runtime_version"}),
     configure=_for_runtime,
 )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.noise import node_noise, tensor_noise
+from qcompiler.calibration.noise import tensor_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
 from qcompiler.ir.annotations import Channels, Range
@@ -18,7 +18,8 @@ from qcompiler.ir.rewriting import insert, substitute
 from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.condition.narrow_ranges import SIGMOID_REACH, clipped
 from qcompiler.passes.condition.regions import Region, find_region
-from qcompiler.passes.guard.costs import graph_cost
+from qcompiler.passes.guard.frontier import Frontier, Plan
+from qcompiler.passes.guard.guard import SLOWDOWN, affordable_plans
 from qcompiler.passes.weights.noise import weight_noise
 from qcompiler.passes.weights.rows import bias_of, scaled_inputs, scaled_outputs
 
@@ -26,7 +27,7 @@ _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly 
 _DEVIATIONS = 4
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
 _LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
-_GATE_BUDGET = 0.04  # of the model's time
+_TRACED = 8
 _LEAST_GAIN = 0.002  # of the model's noise; less does not repay the risk of clipping
 
 
@@ -42,27 +43,45 @@ class _Offer:
 @graph_pass("equalize-channels", Stage.CONDITION, level=2)
 def equalize_channels(graph: Graph, context: Context) -> None:
     """Scale quiet channels up in one convolution and down again in the next, across SiLU and HardSwish too."""
-    equalize(graph, context, _GATE_BUDGET)
+    equalize(graph, context, SLOWDOWN)
 
 
 def equalize(graph: Graph, context: Context, budget: float, deviations: float = _DEVIATIONS) -> None:
     regions = [region for node in graph.nodes if (region := find_region(node))]
     if not regions or context.data.synthetic:  # drawn images excite other channels than real ones do
         return
-    measure(graph, context, context.data.fit.spread(4), traced=4)
+    measure(graph, context, context.data.fit.spread(_TRACED), _TRACED)
+    frontier = Frontier(graph, context)
     offers = [offer for region in regions if (offer := _best_offer(region, context, deviations))]
-    least, allowance = _LEAST_GAIN * sum(node_noise(graph).values()), budget * graph_cost(graph, context)
+    offers = [offer for offer in offers if offer.saving > _LEAST_GAIN * frontier.start.noise]
+    offers.sort(key=lambda offer: -offer.saving / (offer.cost + 1))
+
+    def beside(plan: Plan) -> list[_Offer]:
+        return _affordable(offers, plan.raised, (budget - plan.slowdown) * frontier.time)
+
+    # The guard draws on the same time, and raising a region may gain more than equalizing it.
+    plans = affordable_plans(frontier, budget) if any(offer.cost for offer in offers) else [frontier.start]
     before: dict[Node, list[Node]] = {}
-    multiplied: set[Tensor] = set()
-    for offer in sorted(offers, key=lambda offer: -offer.saving / (offer.cost + 1)):
-        # Two regions may meet in a Concat, on different channels, but not in a product.
-        products = {tensor for tensor, _ in offer.region.tensors if tensor.made_by("Mul")}
-        if offer.cost <= allowance and offer.saving > least and not products & multiplied:
-            allowance, multiplied = allowance - offer.cost, multiplied | products
-            _apply(graph, offer, context, before)
+    for offer in beside(min(plans, key=lambda plan: plan.noise - sum(offer.saving for offer in beside(plan)))):
+        graph.slowdown += offer.cost / frontier.time
+        _apply(graph, offer, context, before)
     insert(graph, before)
     for tensor in graph.values():
         tensor.sensitivity = None
+
+
+def _affordable(offers: list[_Offer], raised: frozenset[Node], allowance: float) -> list[_Offer]:
+    """The first offers that fit in this time, but for those whose tensors the raised nodes already spare."""
+    taken, multiplied = [], set[Tensor]()
+    for offer in offers:
+        tensors = [tensor for tensor, _ in offer.region.tensors]
+        spared = any(raised.issuperset(tensor.neighbours) for tensor in tensors)
+        # Two regions may meet in a Concat, on different channels, but not in a product.
+        products = {tensor for tensor in tensors if tensor.made_by("Mul")}
+        if not (offer.cost and (spared or offer.cost > allowance)) and not products & multiplied:
+            allowance, multiplied = allowance - offer.cost, multiplied | products
+            taken.append(offer)
+    return taken
 
 
 def _bounds(tensor: Tensor) -> tuple[Array, Array]:
@@ -87,13 +106,21 @@ def _best_offer(region: Region, context: Context, deviations: float) -> _Offer |
     # Beside louder branches in a Concat, all the channels can grow together before any grows alone.
     together = max(min((float(room.min()) for joined, room in rooms if joined), default=1.0), 1.0)
     alone = np.clip(np.min([room / (together if joined else 1) for joined, room in rooms], axis=0), 1, levels)
-    added = sum(gate.op != "Mul" for gate in region.gates) * region.source.output.typical_size
-    cost = added * context.target.costs.element[region.source.precision] * 2  # it broadcasts, which is slower
     present, offers = _noise(region, np.ones(region.channels, np.float32), context), []
+    cost = _cost(region, context)
     for common, strength in itertools.product(sorted({1.0, together}), _STRENGTHS):
         gain = np.asarray(common * levels / np.ceil(levels / alone**strength), np.float32)
         offers.append(_Offer(region, gain, common, present - _noise(region, gain, context), cost))
     return max(offers, key=lambda offer: offer.saving)
+
+
+def _cost(region: Region, context: Context) -> float:
+    costs, precision = context.target.costs, region.source.precision
+    plain = region.source.output.typical_size * costs.element[precision]
+    product = plain * context.target.rules["Mul"].cost.get(precision, 1.0)
+    if costs.tables:  # with a constant for each channel, a gate and a shift no longer fit in one lookup
+        return 2 * product * len(region.gates) + plain * len(region.shifts)
+    return product * sum(gate.op != "Mul" for gate in region.gates)
 
 
 def _room(tensor: Tensor, offset: int, margin: Array) -> Array:

@@ -1,10 +1,13 @@
 """Estimated run times, from the target's cost table."""
 
+import math
+
 from qcompiler._pass_manager import Context
-from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 
 _PER_NODE = 500.0  # nanoseconds of overhead
 _DEPTHWISE_SLOWDOWN = 4.0  # it does little arithmetic for each byte that it reads
+_LONGEST_TABLE = 10  # nodes
 
 
 def multiplies(node: Node) -> int:
@@ -20,10 +23,29 @@ def multiplies(node: Node) -> int:
 
 def node_cost(node: Node, precision: Precision, context: Context) -> float:
     costs = context.target.costs
+    if precision is Precision.INT8 and (source := _table_input(node, context)):
+        first = all(tensor is source for tensor in node.inputs if tensor.is_activation)
+        return _PER_NODE + first * (node.op not in ops.CLAMPS) * source.typical_size * costs.element[precision]
     elements = 0 if node.op in ops.RESHAPES else max((t.typical_size for t in ops.data_tensors(node)), default=0)
     per_multiply = costs.multiply[precision] * (_DEPTHWISE_SLOWDOWN if ops.is_depthwise(node) else 1)
     work = multiplies(node) * per_multiply + (0 if node.op in ops.CLAMPS else elements * costs.element[precision])
+    if ops.is_heavy(node):
+        work += node.output.typical_size * costs.layer_output
+    if precision is Precision.DYNAMIC and node.op == "Conv":
+        work += math.prod(node.output.typical_shape[2:]) * costs.dynamic_pixel
     return _PER_NODE + work * context.rule(node).cost.get(precision, 1.0)
+
+
+def _table_input(node: Node, context: Context, depth: int = 0) -> Tensor | None:
+    """The one tensor that this node's result is a function of, where the target makes a lookup table of such chains."""
+    elementwise = node.op in ops.UNARY or node.op in ops.BROADCASTING
+    if not (context.target.costs.tables and elementwise and node.precision is Precision.INT8):
+        return None
+    if depth > _LONGEST_TABLE or any(t.value is not None and t.value.size > 1 for t in node.inputs):
+        return None
+    operands = [tensor for tensor in node.inputs if tensor.is_activation]
+    sources = {(t.producer and _table_input(t.producer, context, depth + len(operands))) or t for t in operands}
+    return sources.pop() if len(sources) == 1 else None
 
 
 def conversion_cost(elements: int, context: Context) -> float:

@@ -5,13 +5,14 @@ Noise plus a price times cost is then minimized exactly by a minimum cut, and ea
 """
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
 from qcompiler._pass_manager import Context
-from qcompiler.calibration.noise import LEVELS, constant_noise, rounding_noise, step_of
+from qcompiler.calibration.noise import LEVELS, constant_noise, copied_from, rounding_noise, step_of
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.passes.guard.costs import conversion_cost, graph_cost, node_cost
 from qcompiler.passes.guard.min_cut import SINK, SOURCE, Network
@@ -58,19 +59,27 @@ class Signal:
     noise: float
 
 
+class Port(Enum):
+    """The outside of an input or an output, which no plan can raise."""
+
+    INTEGER = auto()
+    FLOAT = auto()
+
+
 class Frontier:
+    """With `float_weights`, layers of any size are raised to float; otherwise only tiny and depthwise ones are."""
+
     def __init__(self, graph: Graph, context: Context, float_weights: bool = False) -> None:
-        self.graph, self.context = graph, context
+        self.graph, self.context, self.float_weights = graph, context, float_weights
         self.time = max(graph_cost(graph, context), _LEAST_TIME)
         self.sizes = {node: node.inputs[1].typical_size for node in graph.nodes if ops.has_weights(node)}
-        tiny = math.inf if float_weights else TINY_WEIGHTS * sum(self.sizes.values())
-        self.rungs = {node: rung for node in graph.nodes if (rung := self._rung(node, tiny))}
+        self.tiny = TINY_WEIGHTS * sum(self.sizes.values())
+        self.rungs = {node: rung for node in graph.nodes if (rung := self._rung(node))}
         self.extra = {
             n: node_cost(n, rung, context) - node_cost(n, n.precision, context) for n, rung in self.rungs.items()
         }
         self.own_noise = {node: self._own_noise(node) for node in graph.nodes if node.precision is not Precision.FLOAT}
-        self.floor = 0.0
-        self.signals = list(self._signals())
+        self.signals, self.floor = self._signals()
         self.borders = [(t, nodes) for t in graph.values() if t.is_activation and len(nodes := self._around(t)) > 1]
         self.start = self.evaluate(frozenset())
 
@@ -107,15 +116,17 @@ class Frontier:
         )
         return Plan(raised, noise, time / self.time, floats / max(sum(self.sizes.values()), 1))
 
-    def _rung(self, node: Node, tiny: float) -> Precision | None:
+    def _rung(self, node: Node) -> Precision | None:
         if node.locked or node.precision in (Precision.FLOAT, Precision.INT16):
             return None
+        may_float = not obstacle(node, Precision.FLOAT, self.context)
         if node.precision is Precision.DYNAMIC:
-            return Precision.FLOAT if tiny == math.inf and not obstacle(node, Precision.FLOAT, self.context) else None
+            return Precision.FLOAT if self.float_weights and may_float else None
         rung = above_int8(node, self.context)
-        if rung is Precision.DYNAMIC and (ops.is_depthwise(node) or node.inputs[1].typical_size <= tiny):
-            return rung if obstacle(node, Precision.FLOAT, self.context) else Precision.FLOAT
-        return rung
+        if rung is not Precision.DYNAMIC or not may_float:
+            return rung
+        small = ops.is_depthwise(node) or node.inputs[1].typical_size <= self.tiny
+        return Precision.FLOAT if self.float_weights or small else rung
 
     def _own_noise(self, node: Node) -> float:
         constant = constant_noise(node, LEVELS[node.precision]) if node.precision.static else 0.0
@@ -127,21 +138,25 @@ class Frontier:
     def _silenced(self, node: Node, raised: frozenset[Node]) -> bool:
         return node in raised and (self.rungs[node] is Precision.FLOAT or not ops.has_weights(node))
 
-    def _around(self, tensor: Tensor) -> list[Node | bool]:
-        """What writes and reads a tensor. A port stands as whether it is held in 8 bits."""
-        nodes: list[Node | bool] = [n for n in tensor.neighbours if ops.holds_reals(n)]
-        return nodes + [tensor.storage is not None] * (tensor.exported or tensor.producer is None)
+    def _around(self, tensor: Tensor) -> list[Node | Port]:
+        """What writes and reads a tensor."""
+        nodes: list[Node | Port] = [n for n in tensor.neighbours if ops.holds_reals(n)]
+        return [*nodes, Port.FLOAT if tensor.storage is None else Port.INTEGER] if tensor.is_port else nodes
 
     @staticmethod
-    def _is_low(node: Node | bool, raised: frozenset[Node]) -> bool:
-        return node if isinstance(node, bool) else node.precision is Precision.INT8 and node not in raised
+    def _is_low(node: Node | Port, raised: frozenset[Node]) -> bool:
+        return (
+            node is Port.INTEGER if isinstance(node, Port) else node.precision is Precision.INT8 and node not in raised
+        )
 
-    def _signals(self) -> Iterator[Signal]:
+    def _signals(self) -> tuple[list[Signal], float]:
+        """The noise that a plan can remove, and the sum of what none can."""
+        signals, floor = [], 0.0
         copies: dict[Tensor, list[Tensor]] = {}
         root: dict[Tensor, Tensor] = {}
         for tensor in self.graph.values():
-            node = tensor.made_by(*ops.REARRANGEMENTS, *ops.CLAMPS, "Pad")
-            root[tensor] = root[node.inputs[0]] if node and node.precision is Precision.INT8 else tensor
+            source = copied_from(tensor)
+            root[tensor] = root[source] if source and tensor.inputs[0].precision is Precision.INT8 else tensor
             copies.setdefault(root[tensor], []).append(tensor)
         for tensor, same in copies.items():
             around = list(
@@ -153,9 +168,10 @@ class Frontier:
             nodes = tuple(node for node in around if isinstance(node, Node) and node in self.rungs)
             requantized = any(self.rungs[n] is Precision.DYNAMIC and n.inputs[0] in same for n in nodes)
             left = 1.0 if len(nodes) < len(around) else _LEFT_BY_DYNAMIC_SCALES if requantized else 0.0
-            self.floor += left * noise
+            floor += left * noise
             if left < 1:
-                yield Signal(tensor, nodes, (1 - left) * noise)
+                signals.append(Signal(tensor, nodes, (1 - left) * noise))
+        return signals, floor
 
     def _cut(self, price: float, layer_price: float) -> frozenset[Node]:
         """Raised nodes are those on the source's side."""
@@ -178,5 +194,5 @@ class Frontier:
         side = network.source_side()
         return frozenset(node for node in self.rungs if node in side)
 
-    def _vertex(self, node: Node | bool) -> Hashable:
+    def _vertex(self, node: Node | Port) -> Hashable:
         return node if node in self.rungs else SINK if self._is_low(node, frozenset()) else SOURCE

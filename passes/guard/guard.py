@@ -13,7 +13,8 @@ from qcompiler.passes.plan.capability import assign
 from qcompiler.verify.verdict import RUINED_DB
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
-_SLOWDOWN = 0.03  # the share of time that the guard may add unasked
+SLOWDOWN = 0.05  # the share of time that the guard and the passes before it may add unasked
+_REPAIR_SLOWDOWN = 0.075  # the same, where an output is far from what it could be
 _ENOUGH_DB = 60.0
 _USABLE_DB = 32.0
 # How near a rescue must get to usable, or to the best that any plan can do: for a ruined output, and for any other.
@@ -21,7 +22,7 @@ _RESCUE_DB, _REPAIR_DB = 3.0, 7.0
 _LEAST_WORTH = 0.7  # in decibels, as all worths are: a plan that nets less is not taken
 _WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
 # A decibel is worth less the better an output already is, and nothing while it is all noise.
-_WORTH = ([0, 22, 32, 60], [0, 22, 27, 30])
+_WORTH = ([0, 22, 35, 60], [0, 22, 31, 33.5])
 
 
 @graph_pass("guard", Stage.GUARD, level=2)
@@ -35,14 +36,19 @@ def guard(graph: Graph, context: Context) -> None:
 
 
 def spend(graph: Graph, context: Context, slowdown: float) -> None:
-    """The guard with more to spend: the most accurate plan that is at most this much slower."""
+    """The guard with more to spend: the most accurate plan that leaves the file at most this much slower."""
     if is_measured(graph):
-        frontier, most = Frontier(graph, context), spare_layers(graph)
-        affordable = [plan for plan in frontier.plans(prices=21) if plan.layers <= most and plan.slowdown <= slowdown]
+        frontier = Frontier(graph, context)
+        affordable = affordable_plans(frontier, slowdown - graph.slowdown, prices=21)
         best = max(
             [unasked_plan(frontier), *affordable], key=lambda plan: min(plan.decibels, _ENOUGH_DB) - plan.expense
         )
         adopt(frontier, best, context, "the search")
+
+
+def affordable_plans(frontier: Frontier, slowdown: float, prices: int = 11) -> list[Plan]:
+    most = _spare_layers(frontier.graph)
+    return [plan for plan in frontier.plans(prices) if plan.layers <= most and plan.slowdown <= max(slowdown, 0)]
 
 
 def unasked_plan(frontier: Frontier) -> Plan:
@@ -54,19 +60,18 @@ def unasked_plan(frontier: Frontier) -> Plan:
         price = _WORTH_OF_ALL_TIME * plan.slowdown + _WORTH_OF_ALL_LAYERS * plan.layers / layers
         return gain - price - _LEAST_WORTH * bool(plan.raised)
 
-    most = spare_layers(frontier.graph)
-    plans = [plan for plan in frontier.plans() if plan.layers <= most]
+    plans, spent, ruined = affordable_plans(frontier, math.inf), frontier.graph.slowdown, start.decibels < RUINED_DB
+    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - (_RESCUE_DB if ruined else _REPAIR_DB), 0)
+    rescue = max(min((plan.slowdown for plan in plans if plan.decibels >= needed), default=0), 0)
     # A ruined output is worth whatever its rescue takes, and the usual allowance comes on top of that.
-    shortfall = _RESCUE_DB if start.decibels < RUINED_DB else _REPAIR_DB
-    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - shortfall, 0)
-    rescue = min((plan.slowdown for plan in plans if plan.decibels >= needed), default=0)
-    return max((plan for plan in plans if plan.slowdown <= max(rescue, 0) + _SLOWDOWN), key=worth)
+    total = rescue + SLOWDOWN if ruined else min(rescue + SLOWDOWN, _REPAIR_SLOWDOWN)
+    return max((plan for plan in plans if plan.slowdown <= max(total - spent, 0)), key=worth)
 
 
-def spare_layers(graph: Graph) -> int:
+def _spare_layers(graph: Graph) -> int:
     """How many more convolutions and matmuls may leave static int8."""
     heavy = [node for node in graph.nodes if ops.is_heavy(node)]
-    if 2 * sum(node.op.startswith("Conv") for node in heavy) <= len(heavy):
+    if 2 * sum(node.op in ops.CONVOLUTIONS for node in heavy) <= len(heavy):
         return len(heavy)
     return max(sum(node.precision.static for node in heavy) - math.ceil(_STATIC_SHARE * len(heavy)), 0)
 

@@ -26,10 +26,10 @@ class _Variant:
 
 # Early passes first, while what follows them is still quick to run again.
 _VARIANTS = (
-    _Variant("wider equalization", "equalize-channels", partial(equalize, budget=0.07, deviations=2.5), True),
+    _Variant("wider equalization", "equalize-channels", partial(equalize, budget=0.1, deviations=2.5), True),
     _Variant("rounding weighted by sensitivity", "compensate-rounding", compensate_thoroughly),
     _Variant("min/max ranges", "mse-ranges", None, True),
-    _Variant("more float where it pays", "guard", partial(spend, slowdown=0.10)),
+    _Variant("more float where it pays", "guard", partial(spend, slowdown=0.16)),
 )
 
 

@@ -13,11 +13,34 @@ _CHUNK = 1 << 16  # elements whose keys stay in the cache
 _CENTRES = ((np.arange(_BINS, dtype=np.uint32) << _SHIFT) | (1 << (_SHIFT - 1))).view(np.float32)
 
 
+class Coherence:
+    """Over a flat part of an image a channel's rounding errors are all alike, so they add up rather than average out.
+
+    On printed text that makes them hundreds of times as harmful as independent errors of the same size.
+    """
+
+    def __init__(self, step: float) -> None:
+        self.step, self.together, self.apart = np.float32(step), 0.0, 0.0
+
+    def add(self, values: Array, gradient: Array, positions: tuple[int, ...]) -> None:
+        with np.errstate(all="ignore"):
+            codes = values / self.step
+            effect = (codes - np.rint(codes)) * gradient
+            self.together += float(np.square(effect.sum(positions)).sum())
+            self.apart += float(np.square(effect).sum())
+
+    @property
+    def factor(self) -> float:
+        return (
+            max(self.together / self.apart, 1.0) if self.apart > 0 and np.isfinite(self.together + self.apart) else 1.0
+        )
+
+
 class Histogram:
     """Counts over all samples, and squared gradients over the few that were traced backward."""
 
-    def __init__(self, axis: int) -> None:
-        self.axis, self.samples, self.traced = axis, 0, 0
+    def __init__(self, axis: int, step: float) -> None:
+        self.axis, self.coherence, self.samples, self.traced = axis, Coherence(step), 0, 0
         self.counts = np.zeros(_BINS, np.float32)
         self.pooled_counts, self.pooled_weights = np.zeros(_POOLS), np.zeros(_POOLS)
         self.by_channel: Array = np.zeros(1)
@@ -34,7 +57,7 @@ class Histogram:
             if squares is not None:
                 self.pooled_counts += counts.reshape(-1, _POOLED).sum(1)
                 self.pooled_weights += np.bincount(keys // _POOLED, squares.ravel()[start : start + _CHUNK], _POOLS)
-        if squares is None:
+        if gradient is None or squares is None:
             return
         self.traced += 1
         others = tuple(axis for axis in range(values.ndim) if axis != self.axis % max(values.ndim, 1))
@@ -42,6 +65,7 @@ class Histogram:
         if self.by_channel.size in (1, by_channel.size):
             self.by_channel = self.by_channel + by_channel
             self.variance = self.variance + values.var(others).ravel()
+        self.coherence.add(values, gradient, others)
 
     def summary(self) -> Sensitivity:
         """For one sample, on average."""
@@ -54,7 +78,11 @@ class Histogram:
         if seen.any():
             known = self.pooled_weights[pools[seen]] / self.pooled_counts[pools[seen]]
             density = np.interp(np.arange(len(used)), np.flatnonzero(seen), known)
-        traced = max(self.traced, 1)
+        traced, factor = max(self.traced, 1), self.coherence.factor
         return Sensitivity(
-            centres, counts, np.nan_to_num(counts * density), self.by_channel / traced, self.variance / traced
+            centres,
+            counts,
+            np.nan_to_num(counts * density) * factor,
+            self.by_channel * factor / traced,
+            self.variance / traced,
         )

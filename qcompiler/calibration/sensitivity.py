@@ -4,6 +4,7 @@ from qcompiler._pass_manager import Context
 from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.gradients import Tracer
 from qcompiler.calibration.histograms import Histogram
+from qcompiler.calibration.noise import step_of
 from qcompiler.ir import Graph, Precision, ops
 
 _MOST_SAMPLES = 128
@@ -16,7 +17,7 @@ def measure(graph: Graph, context: Context, samples: Samples, traced: int, dynam
     wanted = [t for node in nodes for t in ops.data_tensors(node) if t.is_activation and not t.pinned]
     if not wanted:
         return
-    histograms = {t: Histogram(-1 if any(n.op == "Linear" for n in t.neighbours) else 1) for t in wanted}
+    histograms = {t: Histogram(-1 if any(n.op == "Linear" for n in t.neighbours) else 1, step_of(t)) for t in wanted}
     tracer, data = Tracer(graph, context.judge.scored), context.data
     affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in tracer.tensors), 1)), 4)
     few, rest = samples.spread(_MOST_SAMPLES).split(min(traced, affordable))

@@ -121,6 +121,7 @@ class Graph(gs.Graph):  # type: ignore[misc]
         self.metadata: dict[str, str] = {}
         self.echoes: dict[str, str] = {}  # outputs that the source names as it does an input, with that name
         self.prequantized = False  # the source chose the activations' scales
+        self.slowdown = 0.0  # the estimated share of time that passes have added for accuracy's sake
         self.declared: dict[str, tuple[Dim | None, ...]] = {}  # the interface's shapes as the source wrote them
 
     def nested(self) -> Graph:
@@ -165,5 +166,5 @@ class Graph(gs.Graph):  # type: ignore[misc]
         ]
         twin.set_outputs(twins[tensor] for tensor in self.outputs)
         twin.metadata, twin.declared, twin.echoes = dict(self.metadata), dict(self.declared), dict(self.echoes)
-        twin.prequantized = self.prequantized
+        twin.prequantized, twin.slowdown = self.prequantized, self.slowdown
         return twin

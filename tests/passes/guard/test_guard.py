@@ -101,3 +101,14 @@ def test_o3_is_no_worse_than_o2_and_says_what_it_kept():
 def test_small_probabilities_escape_the_fixed_scale_of_softmax():
     source = model("g (float[1,16] x) => (float[1,300] y) { t = MatMul(x, w)  y = Softmax(t) }", w=(16, 300))
     assert fidelity(source, build(source, opt_level=1).data) < 15 < 30 < fidelity(source, build(source).data)
+
+
+def test_the_estimate_counts_errors_that_add_up_over_a_flat_image():
+    source = model(
+        "g (float[1,16,24,24] x) => (float[1,16,1,1] y) { c = Conv(x, w)  y = GlobalAveragePool(c) }", w=(16, 16, 1, 1)
+    )
+    flat = [{"x": np.tile(sample["x"][..., :1, :1], (24, 24))} for sample in samples(source, 32)]
+    graph, _ = run_until("measure-sensitivity", source, calibration=flat)
+    estimate = -10 * np.log10(sum(node_noise(graph).values()))
+    data = build(source, passes=["check"], calibration=flat, eval=flat).data
+    assert fidelity(source, data, flat) == pytest.approx(estimate, abs=4)
