@@ -45,6 +45,8 @@ def _schema(node: Node) -> onnx.defs.OpSchema | None:
 def _infer_standard(node: Node, schema: onnx.defs.OpSchema) -> None:
     proto, inputs = protos.standalone(node)
     types = {name: protos.type_proto(tensor.dtype, tensor.shape) for name, tensor in inputs.items()}
+    if node.op == "Einsum" and all(tensor.shape is not None for tensor in node.inputs):
+        types = {name: protos.type_proto(inputs[name].dtype, shape) for name, shape in zip(proto.input, _spread(node))}
     data = {
         name: onnx.numpy_helper.from_array(tensor.value, name)
         for name, tensor in inputs.items()
@@ -63,6 +65,16 @@ def _infer_standard(node: Node, schema: onnx.defs.OpSchema) -> None:
     if not node.output.is_static:
         _set_shape(node.output, symbolic.output_shape(node))
     node.output.known = symbolic.evaluate(node)
+
+
+def _spread(einsum: Node) -> list[tuple[Dim, ...]]:
+    """Its operands' shapes once broadcast. ONNX would give a label the first size that it meets, though that be 1."""
+    operands = []
+    for x, spec in zip(einsum.inputs, einsum.attr("equation").replace(" ", "").partition("->")[0].split(",")):
+        labels = spec.replace("...", "." * (x.rank + 3 - len(spec)))
+        operands.append(list(zip(labels, x.dims, strict=True)))
+    wide = {label: dim for axes in operands for label, dim in axes if dim != 1 and label != "."}
+    return [tuple(wide.get(label, 1) if dim == 1 else dim for label, dim in axes) for axes in operands]
 
 
 def _set_shape(tensor: Tensor, shape: Sequence[Dim | None] | None) -> None:
