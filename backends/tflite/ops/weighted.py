@@ -37,6 +37,9 @@ def arranged_weights(out: Emitter, node: Node, perm: tuple[int, ...]) -> Slot:
         arranged = replace(out.temporary(weights), shape=tuple(weights.static_shape[axis] for axis in perm))
         return out.add("TRANSPOSE", [weights, out.const(perm)], [arranged], "Transpose")
     quant = weights.quant
+    if quant and quant.axis is None and node.precision is Precision.DYNAMIC and node.attr("group") > 1:
+        # With float activations, the kernels for groups read a scale for each channel, however few there are.
+        quant = Quant.of(np.full(weights.extent(0), quant.scale), 0, quant.dtype, 0)
     if quant and quant.axis is not None:
         quant = replace(quant, axis=perm.index(quant.axis))
     return out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
