@@ -13,7 +13,7 @@ from qcompiler.ir.annotations import Channels, Range
 from qcompiler.passes.scales.groups import fixed_grid
 
 _SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
-_SYNTHETIC_HEADROOM = 2.0  # photos drive a network harder than anything drawn
+_SYNTHETIC_HEADROOM = 1.4  # photos drive a network harder than anything drawn
 
 
 @graph_pass("calibrate", Stage.CALIBRATE)

@@ -46,7 +46,8 @@ def compensate(
     sweeps: int = 0,
     wide_budget: float = _WIDE_BUDGET,
 ) -> None:
-    if not layers or context.data.synthetic:
+    drawn_images = all(port.channel_axis is not None for port in context.data.ports)  # correlated much as photos are
+    if not layers or (context.data.synthetic and not drawn_images):
         return
     moments = gather_moments(graph, context, layers, weighted)
     limit = context.target.scheme.fast_weight_limit

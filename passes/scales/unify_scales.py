@@ -4,6 +4,8 @@ from qcompiler.ir.rewriting import insert
 from qcompiler.passes.scales.conversions import requantize_input, requantize_output
 from qcompiler.passes.scales.groups import Group, Groups, is_clipped, same_steps, shares_scale, span
 
+_INT16_HEADROOM = 2.0  # one bit of sixteen costs less than clipping a value that calibration did not see
+
 
 @graph_pass("unify-scales", Stage.SCALES)
 def unify_scales(graph: Graph, context: Context) -> None:
@@ -67,9 +69,16 @@ def _covering(group: Group, context: Context) -> Quant:
     low, high = min((s.low for s in spans), default=0.0), max((s.high for s in spans), default=0.0)
     dtype = group.members[0].storage
     assert dtype is not None
+    if dtype.itemsize == 2 and any(map(_may_grow, group.members)):
+        low, high = low * _INT16_HEADROOM, high * _INT16_HEADROOM
     symmetric = context.target.scheme.symmetric or dtype.itemsize == 2
     symmetric = symmetric or any(_must_be_symmetric(tensor, context) for tensor in group.members)
     return Quant.covering(low, high, dtype, symmetric)
+
+
+def _may_grow(tensor: Tensor) -> bool:
+    """Whether other inputs could take it past what calibration saw."""
+    return tensor.observed is not None and not tensor.pinned and not tensor.made_by(*ops.BOUNDED)
 
 
 def _must_be_symmetric(tensor: Tensor, context: Context) -> bool:

@@ -21,7 +21,8 @@ def advise(compilation: Compilation) -> None:
     for score in poor:
         context.warn(describe_poor(score) + remedy)
     if context.target.scheme.precision.static:
-        floats = Counter(node.origin.op for node in compilation.computing if not node.precision.static)
+        sources = {(n.origin.name, n.origin.op): None for n in compilation.computing if not n.precision.static}
+        floats = Counter(op for _, op in sources)
         if floats:
             kinds = listing((f"{count} {op}" for op, count in floats.most_common()), 4)
             context.notes.append(f"float ops remain ({kinds}), which NPUs reject; --integer-only forbids them")

@@ -3,9 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from qcompiler._driver import configured_target, prepare
+from qcompiler._driver import prepare
 from qcompiler._options import parse_options
 from qcompiler._pass_manager import choose_passes, run_passes
+from qcompiler._preflight import configured_target
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import stored
 from tests.support import lines, run_onnx, samples, worst_sqnr

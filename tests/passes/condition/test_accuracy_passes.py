@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+from qcompiler.calibration.synthetic import dead_leaves
 from qcompiler.passes.condition.error_feedback import round_with_feedback
 from tests.passes.harness import graph_fidelity, run_until
 from tests.support import build, fidelity, fused_ops, model, samples
@@ -105,3 +106,13 @@ def test_qdq_weights_cannot_saturate_at_any_level():
     assert weight_codes(plain).dtype == np.uint8
     assert weight_codes(compensated).dtype == np.int8 and np.abs(weight_codes(compensated)).max() <= 64
     assert "QLinearConv" in fused_ops(plain) and "QLinearConv" in fused_ops(compensated)
+
+
+def test_drawn_images_serve_to_compensate_rounding():
+    rng = np.random.default_rng(9)
+    images = [{"x": 2 * dead_leaves(rng, 24, 24, 4).transpose(2, 0, 1)[None].astype(np.float32) - 1} for _ in range(8)]
+    plain, compensated = (
+        fidelity(EDGES, build(EDGES, "tflite-int16x8", calibration=None, disable_pass=off).data, images)
+        for off in (["compensate-rounding"], [])
+    )
+    assert compensated > plain + 1

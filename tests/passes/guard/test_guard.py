@@ -112,3 +112,8 @@ def test_the_estimate_counts_errors_that_add_up_over_a_flat_image():
     estimate = -10 * np.log10(sum(node_noise(graph).values()))
     data = build(source, passes=["check"], calibration=flat, eval=flat).data
     assert fidelity(source, data, flat) == pytest.approx(estimate, abs=4)
+
+
+def test_float_ops_are_counted_as_the_source_has_them():
+    source = model("g (float[1,4,8,8] x) => (float[1,4,6,6] y) { y = Conv(x, w) }", w=(4, 4, 3, 3))
+    assert any("remain (1 Conv)" in note for note in build(source, keep_float="y").report["notes"])

@@ -68,3 +68,9 @@ def test_a_narrow_scale_that_the_source_gives_one_result_clips_nothing_else(step
     constants = {"wide": 0.03, "narrow": 0.004, "zero": np.int8(0), "half": [1, 1, 0.5, 0.5]}
     proto = model(f"g (float[1,2,8,8] x) => (float[] y, float[] z) {{ {nodes} }}", **constants)
     assert fidelity(proto, build(proto).data) > 22
+
+
+def test_int16_holds_values_beyond_those_that_calibration_saw():
+    source = model("g (float[4,32] x) => (float[4,8] y) { y = MatMul(x, w) }", w=(32, 8))
+    quiet = [{"x": sample["x"] * 0.6} for sample in samples(source, 32)]
+    assert fidelity(source, build(source, "tflite-int16x8", calibration=quiet).data) > 40
