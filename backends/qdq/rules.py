@@ -5,7 +5,19 @@ from dataclasses import replace
 
 import onnx
 
-from qcompiler.backend import Node, OpRule, Options, Precision, Scale, Target, UsageError, Window, ops
+from qcompiler.backend import (
+    Builder,
+    Node,
+    OpRule,
+    Options,
+    Precision,
+    Replacement,
+    Scale,
+    Target,
+    UsageError,
+    Window,
+    ops,
+)
 from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPSET, fits
 
 # int16 pairs only simulate that precision: the op between them runs in float.
@@ -47,6 +59,19 @@ def _misfused_average(node: Node) -> str | None:
     return None
 
 
+def _misfused_bias(node: Node) -> str | None:
+    exposed = node.input(2) and node.inputs[1].value is None
+    return "ONNX Runtime may round its bias to int32, at a scale that overflows" if exposed else None
+
+
+def add_bias_apart(b: Builder, node: Node) -> Replacement:
+    """For a Conv whose weights are computed, so that their scale cannot be widened for the bias."""
+    if not _misfused_bias(node):
+        return None
+    x, weights, bias = node.inputs
+    return b.Add(b.again(node, x, weights), b.reshape(bias, [-1, *[1] * (x.rank - 2)]))
+
+
 def _rules() -> dict[str, OpRule]:
     rules = {schema.name: OpRule() for schema in onnx.defs.get_all_schemas() if not schema.domain}
     rules |= {"Rsqrt": OpRule(), "Convert": OpRule(INTEGER)}
@@ -61,8 +86,11 @@ def _rules() -> dict[str, OpRule]:
 
 
 RULES = _rules()
-# ONNX Runtime also fuses a float pool with its neighbours' pairs, so one that its integer kernel gets wrong has to go.
-FUSED_RULES = RULES | {"AveragePool": OpRule(INTEGER, objects=_misfused_average)}
+# ONNX Runtime also fuses a float op with its neighbours' pairs, so one that its integer kernel gets wrong has to go.
+FUSED_RULES = RULES | {
+    "AveragePool": OpRule(INTEGER, objects=_misfused_average),
+    "Conv": OpRule(WEIGHTED, objects=_misfused_bias),
+}
 
 
 def at_opset(target: Target, options: Options) -> Target:

@@ -7,7 +7,7 @@ from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Sch
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
-from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, at_opset
+from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, add_bias_apart, at_opset
 from qcompiler.backends.qdq.tensorrt import configure_tensorrt, emit_tensorrt, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
@@ -30,6 +30,7 @@ QDQ = Target(
         element={Precision.INT8: 0.25, Precision.DYNAMIC: 0.5, Precision.FLOAT: 0.5, Precision.INT16: 2.0},
         conversion=0.8,
     ),
+    decompositions={"Conv": [add_bias_apart]},
     options=frozenset({"opset"}),
     configure=at_opset,
 )

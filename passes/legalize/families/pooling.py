@@ -96,7 +96,7 @@ def plain_max_pool(b: Builder, node: Node) -> Replacement:
     if (simpler := _without_extras(b, node)) is not None:
         return simpler
     bounds = ops.clamp_bounds(x.producer) if x.producer else None
-    lowest = None if bounds and bounds[0] >= 0 else np.float32(-np.inf)
+    lowest = None if bounds and min(bounds) >= 0 else np.float32(-np.inf)
     wide = padded(b, x, window_pads(b, node), lowest, _saturating=True)
     if window.spans == window.kernel:
         return None if wide is x else b.MaxPool(wide, **_unpadded(window))
