@@ -12,8 +12,17 @@ from qcompiler.passes.guard import trials
 from qcompiler.passes.guard.guard import spend
 
 Run = Callable[[Graph, Context], None]
-_MOST_HELD_OUT = 8
+_MOST_HELD_OUT = 16
 _LEAST_GAIN_DB = 0.15  # less may be the luck of the samples
+
+
+@dataclass(frozen=True)
+class _Score:
+    metric: float
+    decibels: float
+
+    def beats(self, other: "_Score") -> bool:
+        return (self.metric, self.decibels) > (other.metric, other.decibels + _LEAST_GAIN_DB)
 
 
 @dataclass(frozen=True)
@@ -40,28 +49,42 @@ def search(graph: Graph, context: Context) -> None:
         context.notes.append("-O3 searches only with 10 or more real samples and a runtime to try them on: this is -O2")
         return
     held_out, fit = context.data.fit.split(min(len(context.data.fit) // 4, _MOST_HELD_OUT))
-    options = replace(context.options, min_sqnr=None, metric=None, max_drop=None)
-    runner = _Runner(graph, replace(context, data=replace(context.data, fit=fit), options=options))
+    plain = replace(context, options=replace(context.options, min_sqnr=None, metric=None, max_drop=None))
 
-    def score(chosen: Mapping[str, _Variant]) -> tuple[float, float]:
-        finished = runner.finish(_with(context.pending, chosen))
+    def score(finished: Graph) -> _Score:
         metric = trials.metric_of(finished, context) if context.options.metric else 0.0
-        return metric, trials.worst_sqnr(finished, context, held_out)
+        return _Score(metric, trials.worst_sqnr(finished, context, held_out))
 
-    chosen: dict[str, _Variant] = {}
-    first = best = score(chosen)
-    context.progress.log(f"search: the -O2 recipe reaches {best[1]:.1f} dB on {len(held_out)} held-out samples")
+    usual = score(plain.trial(graph))
+    context.progress.log(f"search: -O2 reaches {usual.decibels:.1f} dB on {len(held_out)} samples")
+    chosen, best = _climb(_Runner(graph, replace(plain, data=replace(plain.data, fit=fit))), context.pending, score)
+    if not best.beats(usual):
+        context.notes.append(
+            f"the search kept nothing beyond -O2, which reaches {usual.decibels:.1f} dB on its samples"
+        )
+        return
+    # Other samples would give other roundings, so the file that was judged is the one to make.
+    context.pending[:], context.data = _with(context.pending, chosen), replace(context.data, fit=fit)
+    kept = ", ".join(variant.summary for variant in chosen.values()) or "a fit to fewer samples"
+    context.notes.append(
+        f"the search kept {kept}: -O2's {usual.decibels:.1f} dB became {best.decibels:.1f} dB on held-out samples"
+    )
+
+
+def _climb(
+    runner: "_Runner", passes: list[Pass], score: Callable[[Graph], _Score]
+) -> tuple[dict[str, _Variant], _Score]:
+    """Add each variant in turn, and keep it if it gains."""
+    chosen, best = dict[str, _Variant](), score(runner.finish(passes))
     for variant in _VARIANTS:
-        if variant.name not in (runner.effective if variant.only_if_used else [step.name for step in context.pending]):
+        if variant.name not in (runner.effective if variant.only_if_used else [step.name for step in passes]):
             continue
-        result = score(chosen | {variant.name: variant})
-        kept = result > (best[0], best[1] + _LEAST_GAIN_DB)
-        context.progress.log(f"search: {variant.summary}: {result[1]:.1f} dB, {'kept' if kept else 'dropped'}")
-        if kept:
+        result = score(runner.finish(_with(passes, chosen | {variant.name: variant})))
+        outcome = "kept" if result.beats(best) else "dropped"
+        runner.context.progress.log(f"search: {variant.summary}: {result.decibels:.1f} dB, {outcome}")
+        if result.beats(best):
             best, chosen = result, chosen | {variant.name: variant}
-    context.pending[:] = _with(context.pending, chosen)
-    kept_ones = ", ".join(variant.summary for variant in chosen.values()) or "nothing beyond -O2"
-    context.notes.append(f"the search kept {kept_ones}: {first[1]:.1f} dB became {best[1]:.1f} dB on held-out samples")
+    return chosen, best
 
 
 def _with(passes: list[Pass], chosen: Mapping[str, _Variant]) -> list[Pass]:
