@@ -5,20 +5,32 @@ set -euo pipefail
 suite=$1 work=$2 here=$(dirname "$0")
 cnns=(resnet18 resnet50 yolox_nano deeplab_v3 ultraface super_resolution)
 transformers=(vit_base distilbert_sst2 minilm)
+others=(yolox_decoded ppocr_rec)
+int8="--target tflite-int8" qdq="--target onnx-qdq"
 score() { python "$suite/scoreboard.py" "$work" "$@"; }
+without() { # MODEL PASS...
+  local contenders=()
+  for pass in "${@:2}"; do contenders+=(-c "-O2 $int8 --disable-pass $pass"); done
+  score -m "$1" "${contenders[@]}"
+}
 
 "$suite/setup.sh" "$work" peers
-score -c "-O2 --target tflite-int8" -c "-O2 --target onnx-qdq" -c "-O3 --target tflite-int8"
-score -m resnet18 ultraface super_resolution -c "-O3 --target onnx-qdq"
-score -m "${cnns[@]}" -c "-O1 --target onnx-qdq" -c "-O1 --target tflite-int8" -c onnx2tf -c onnx2tf+litert -c ort-7bit --latency
-score -m yolox_decoded ppocr_rec -c "-O1 --target tflite-int8" --latency
-score -m "${transformers[@]}" -c onnx2tf+litert-dynamic --latency
-for pass in equalize-channels mse-ranges compensate-rounding guard; do
-  score -m ultraface -c "-O2 --target tflite-int8 --disable-pass $pass"
-done
-for pass in smooth-outliers compensate-rounding plan-transformers; do
-  score -m minilm -c "-O2 --target tflite-int8 --disable-pass $pass"
-done
-python "$here/limits.py" "$work"
+echo "Compile times beside the peers': keep the machine quiet."
+score -m "${cnns[@]}" -c "-O1 $int8" -c onnx2tf -c onnx2tf+litert
+score -m "${transformers[@]}" -c "-O2 $int8" -c onnx2tf+litert-dynamic
 python "$here/scaling.py" "$work"
+echo "Accuracy."
+score -m "${cnns[@]}" -c "-O2 $int8" -c "-O3 $int8" -c "-O1 $qdq" -c "-O2 $qdq" -c ort-7bit
+score -m "${others[@]}" -c "-O1 $int8" -c "-O2 $int8" -c "-O3 $int8" -c "-O2 $qdq"
+score -m "${transformers[@]}" -c "-O3 $int8" -c "-O2 $qdq"
+score -m resnet18 ultraface super_resolution -c "-O3 $qdq"
+echo "Latencies: keep the machine quiet."
+score --latency
+python "$here/limits.py" "$work"
+echo "Each pass, and no data."
+without ultraface equalize-channels mse-ranges compensate-rounding guard
+without yolox_nano narrow-ranges equalize-channels mse-ranges compensate-rounding guard
+without ppocr_rec narrow-ranges equalize-channels mse-ranges compensate-rounding match-steps
+without minilm smooth-outliers compensate-rounding plan-transformers
+python "$here/no_data.py" "$suite" "$work" resnet18 yolox_nano deeplab_v3 ultraface super_resolution
 python "$here/tables.py" "$suite/peers.json" "$work" "$here/../docs"

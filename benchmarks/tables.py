@@ -12,8 +12,8 @@ Rows = Mapping[str, Mapping[str, Any]]  # one model's results, by contender
 TFLITE_PEERS = ("onnx2tf", "onnx2tf+tensorflow", "onnx2tf+litert", "onnx2tf+litert-dynamic")
 ONNX_PEERS = ("ort", "ort-7bit", "ort-dynamic", "nncf", "aimet", "quark")
 PASSES = (
-    *("equalize-channels", "smooth-outliers", "mse-ranges", "compensate-rounding"),
-    *("plan-transformers", "guard"),
+    *("narrow-ranges", "equalize-channels", "smooth-outliers", "mse-ranges"),
+    *("compensate-rounding", "match-steps", "plan-transformers", "guard"),
 )
 
 
@@ -83,6 +83,11 @@ def passes(results: Mapping[str, Rows]) -> str:
     return table(["Pass", *tried], ([f"`{name}`", *(loss(rows, name) for rows in tried.values())] for name in names))
 
 
+def no_data(results: Mapping[str, Rows], scores: Mapping[str, float]) -> str:
+    real = (figure(results[model], ours(2)) for model in scores)
+    return table(["Calibration", *scores], [["No data", *scores.values()], ["50 real samples", *real]])
+
+
 def scaling(results: Mapping[str, Any]) -> str:
     def grown(pair: Sequence[float], unit: str) -> str:
         return f"{pair[0]:.0f} to {pair[1]:.0f} {unit}: {pair[1] / pair[0]:.2f} times"
@@ -122,6 +127,7 @@ def main(peers: Path, work: Path, docs: Path) -> None:
         "tflite accuracy": accuracy(results, "tflite-int8", TFLITE_PEERS),
         "onnx accuracy": accuracy(results, "onnx-qdq", ONNX_PEERS),
         "passes": passes(results),
+        "no data": no_data(results, json.loads((work / "no_data.json").read_text())),
         "tflite speed": against(results, ours(1), TFLITE_PEERS[:3], costs),
         "onnx speed": against(results, ours(2, "onnx-qdq"), ["ort-7bit"], latency),
         "transformer speed": against(results, ours(2), TFLITE_PEERS[3:], costs),
