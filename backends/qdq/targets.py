@@ -8,6 +8,7 @@ from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
 from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, add_bias_apart, at_opset
+from qcompiler.backends.qdq.shield import shield_float_layers
 from qcompiler.backends.qdq.tensorrt import configure_tensorrt, emit_tensorrt, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
@@ -18,7 +19,7 @@ QDQ = Target(
     suffix=".qdq.onnx",
     # HardSwish has no integer kernel, and its three integer ops are faster than a trip through float.
     rules={op: rule for op, rule in FUSED_RULES.items() if op != "HardSwish"},
-    passes=standard_passes(ONNX_RUNTIME_PASSES),
+    passes=standard_passes((*ONNX_RUNTIME_PASSES, shield_float_layers)),
     emit=emit,
     runner=ONNX_RUNTIME,
     file_format=ONNX,
