@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from qcompiler._errors import UsageError, nearest
 from qcompiler._options import Options
 from qcompiler.ir import Graph, Origin, Precision
+from qcompiler.ir.walks import reachable
 
 _PREFIXES = ("re:", "op:", "module:", "from:", "after:", "until:", "between:")
 
@@ -107,13 +108,11 @@ class SourceIndex:
         return found
 
     def _reach(self, kind: str, start: set[Origin]) -> set[Origin]:
-        found, pending = set[Origin](), list(start)
-        while pending:
-            origin = pending.pop()
+        def adjacent(origin: Origin) -> list[Origin]:
             table, names = (self.writers, origin.inputs) if kind == "until" else (self.readers, origin.outputs)
-            fresh = {other for name in names for other in table.get(name, ())} - found
-            found |= fresh
-            pending += fresh
+            return [other for name in names for other in table.get(name, ())]
+
+        found = set(reachable((other for origin in start for other in adjacent(origin)), adjacent))
         return found if kind == "after" else found | start
 
     def _between(self, ends: str) -> set[Origin]:

@@ -3,6 +3,7 @@
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Scale
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.ir.walks import islands
 from qcompiler.passes.plan.capability import assign
 
 
@@ -18,7 +19,7 @@ def tidy_boundaries(graph: Graph, context: Context) -> None:
             and _conversions(node, False) < _conversions(node, True)
         ):
             assign(node, Precision.FLOAT, "its neighbours are float, so this saves a conversion")
-    for island in _islands(graph):
+    for island in islands(node for node in graph.nodes if node.precision.static):
         if all(_is_free(node) and not ops.is_heavy(node) for node in island) and _is_stranded(island):
             for node in island:
                 assign(node, Precision.FLOAT, "it lies between float nodes, where integers would gain nothing")
@@ -40,21 +41,6 @@ def _conversions(node: Node, integer: bool) -> int:
 
 def _touching(tensor: Tensor) -> list[Node]:
     return [node for node in tensor.neighbours if ops.holds_reals(node)]
-
-
-def _islands(graph: Graph) -> list[list[Node]]:
-    seen: set[Node | Tensor] = set()
-    islands = []
-    for start in graph.nodes:
-        if start.precision.static and start not in seen:
-            seen.add(start)
-            island = [start]
-            for tensor in (t for node in island for t in ops.data_tensors(node) if t.is_activation and t not in seen):
-                fresh = [node for node in _touching(tensor) if node.precision.static and node not in seen]
-                seen.update([tensor, *fresh])
-                island += fresh
-            islands.append(island)
-    return islands
 
 
 def _is_stranded(island: list[Node]) -> bool:

@@ -23,9 +23,10 @@ def obstacle(node: Node, precision: Precision, context: Context) -> str | None:
     if precision is Precision.DYNAMIC and context.target.integer_only:
         return "--integer-only forbids float"
     before, node.precision = node.precision, precision
-    objection = rule.objects_quantized and rule.objects_quantized(node)
-    node.precision = before
-    return objection
+    try:
+        return rule.objects_quantized(node) if rule.objects_quantized else None
+    finally:
+        node.precision = before
 
 
 def is_lookup(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.ir.walks import joined
 from qcompiler.passes.guard.costs import multiplies
 from qcompiler.passes.plan.capability import TINY_WEIGHTS, above_int8, assign
 
@@ -16,7 +17,7 @@ def plan_transformers(graph: Graph, context: Context) -> None:
     norms = sum(node.op in ops.NORMS or node.op == "Rsqrt" for node in region)
     if norms < _FEWEST_NORMS and not any(map(_is_attention, region)):
         return
-    region = _grown(region)
+    region = joined(region, lambda node: node.op not in ops.CONVOLUTIONS)
     if not any(node.op == "Linear" for node in region) or graph.prequantized:
         return
     convolutions = [node for node in graph.nodes if node.op in ops.CONVOLUTIONS]
@@ -31,16 +32,6 @@ def plan_transformers(graph: Graph, context: Context) -> None:
     _spare_the_ends(region, graph)
     if raised:
         context.notes.append(f"{raised} nodes of a transformer were raised above static int8, which would ruin them")
-
-
-def _grown(seeds: list[Node]) -> list[Node]:
-    """These nodes, and all that activations join them to short of a convolution."""
-    region, seen = list(seeds), set(seeds)
-    for tensor in (tensor for node in region for tensor in ops.data_tensors(node) if tensor.is_activation):
-        fresh = [node for node in tensor.neighbours if node not in seen and node.op not in ops.CONVOLUTIONS]
-        seen.update(fresh)
-        region += fresh
-    return region
 
 
 def _ends_convolution(node: Node, all_raised: bool) -> bool:

@@ -8,6 +8,7 @@ from qcompiler._pass_manager import Context
 from qcompiler._target import Scale
 from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.annotations import Range
+from qcompiler.ir.walks import reachable
 
 
 @dataclass(eq=False)
@@ -93,14 +94,12 @@ def is_clipped(tensor: Tensor, grid: Quant, context: Context) -> bool:
 
 def neighbourhood(start: Tensor, context: Context) -> list[Node]:
     """The same-scale nodes that a tensor reaches."""
-    nodes: dict[Node, None] = {}
-    tensors, seen = [start], {start}
-    for node in (node for tensor in tensors for node in tensor.neighbours):
-        if node not in nodes and node.op != "Convert" and shares_scale(node, context):
-            nodes[node] = None
-            tensors += [tensor for tensor in ops.data_tensors(node) if tensor not in seen]
-            seen.update(ops.data_tensors(node))
-    return list(nodes)
+
+    def sharing(tensor: Tensor) -> list[Node]:
+        return [node for node in tensor.neighbours if node.op != "Convert" and shares_scale(node, context)]
+
+    tensors = reachable([start], lambda tensor: (t for node in sharing(tensor) for t in ops.data_tensors(node)))
+    return list(dict.fromkeys(node for tensor in tensors for node in sharing(tensor)))
 
 
 def same_steps(first: Quant, second: Quant) -> bool:

@@ -2,6 +2,7 @@
 
 from qcompiler.calibration.ports import Port
 from qcompiler.ir import Graph, Node, Tensor, ops
+from qcompiler.ir.walks import reachable
 
 _SPATIAL = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "BatchNormalization", "DepthToSpace", "SpaceToDepth"}
 _KEEP_AXES = ops.UNARY | ops.BROADCASTING | {
@@ -49,11 +50,10 @@ def _trace(start: Tensor) -> int | None:
 
 def _index_limit(start: Tensor) -> int | None:
     """The length of the shortest constant table that an integer input indexes."""
-    queue, limits = [start] if start.dtype.kind in "iu" else [], []
-    for tensor in queue:
-        for node in tensor.consumers:
-            if node.op == "Gather" and node.inputs[1] is tensor and node.inputs[0].value is not None:
-                limits.append(node.inputs[0].extent(node.attr("axis")))
-            elif node.op in ops.RESHAPES | {"Cast"} and node.inputs[0] is tensor:
-                queue.append(node.output)
-    return min(limits, default=None)
+
+    def copies(tensor: Tensor) -> list[Tensor]:
+        return [n.output for n in tensor.consumers if n.op in ops.RESHAPES | {"Cast"} and n.inputs[0] is tensor]
+
+    tensors = reachable([start] if start.dtype.kind in "iu" else [], copies)
+    gathers = [n for t in tensors for n in t.consumers if n.op == "Gather" and n.inputs[1] is t]
+    return min((n.inputs[0].extent(n.attr("axis")) for n in gathers if n.inputs[0].value is not None), default=None)

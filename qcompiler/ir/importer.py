@@ -45,7 +45,8 @@ def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
 def _free_names(node: onnx.NodeProto, depth: int = 0) -> list[str]:
     """The outer tensors that the node's bodies read."""
     if depth > MAX_NESTING:
-        raise CompileError(f"control flow at '{node.name}' is nested deeper than the limit of {MAX_NESTING}")
+        name = node.name or next(iter(node.output), node.op_type)
+        raise CompileError(f"control flow at '{name}' is nested deeper than the limit of {MAX_NESTING}")
     free = []
     for body in _subgraphs(node):
         local = {"", *(t.name for t in body.input), *(t.name for t in body.initializer)}

@@ -6,6 +6,7 @@ from qcompiler._errors import listing
 from qcompiler.calibration.noise import node_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Node, ops
+from qcompiler.ir.walks import reachable
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.suspects import around_its_grid, raising_flags
 from qcompiler.verify.verdict import describe_poor, poor_outputs
@@ -56,12 +57,7 @@ def _remedy(compilation: Compilation) -> str:
 
 def _flags(node: Node, compilation: Compilation) -> list[str]:
     """One `from:` covers a tail that has no weights; elsewhere the nodes around one grid are named."""
-    nodes, downstream = around_its_grid(node), {node: None}
-    pending = [node]
-    while pending:
-        fresh = [reader for t in pending.pop().outputs for reader in t.consumers if reader not in downstream]
-        downstream |= dict.fromkeys(fresh)
-        pending += fresh
+    downstream = reachable([node], lambda each: (reader for tensor in each.outputs for reader in tensor.consumers))
     if any(map(ops.is_heavy, downstream)):
-        return raising_flags(nodes[:_MOST_FLAGS], compilation)
+        return raising_flags(around_its_grid(node)[:_MOST_FLAGS], compilation)
     return raising_flags([node], compilation, prefix="from:")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from qcompiler._errors import CompileError, UsageError, listing
 from qcompiler._pass_manager import Context
 from qcompiler._target import Artifact
+from qcompiler._text import counted
 from qcompiler.calibration.dataset import Samples
 from qcompiler.ir import Graph
 from qcompiler.verify.judge import SourceFails
@@ -43,7 +44,7 @@ def verify(artifact: Artifact, graph: Graph, context: Context) -> Verdict:
     if not data.real_verdict and target.quantizes:
         return Verdict(True, f"runs on {runtime}; synthetic inputs say nothing of its quality")
     kind = "synthetic" if not data.real_verdict else "already seen" if data.seen else "unseen"
-    samples = f"{len(data.verdict)} {kind} sample" + "s" * (len(data.verdict) > 1)
+    samples = counted(len(data.verdict), f"{kind} sample")
     return Verdict(True, f"on {runtime}, over {samples}", tuple(scores))
 
 
