@@ -2,7 +2,19 @@
 
 from collections.abc import Callable, Iterable
 
-from qcompiler.backend import Builder, Context, Graph, Node, Replacement, Stage, Tensor, graph_pass, ops, rewrite
+from qcompiler.backend import (
+    Builder,
+    Context,
+    Graph,
+    Node,
+    Precision,
+    Replacement,
+    Stage,
+    Tensor,
+    graph_pass,
+    ops,
+    rewrite,
+)
 
 _SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
@@ -19,7 +31,9 @@ def _shield(b: Builder, node: Node) -> Replacement:
     x = node.inputs[0]
     if not (_converted(x, _upstream) and _converted(node.output, _downstream)):
         return None
-    return b.again(node, b.Sum(x), *node.operands[1:])  # an Identity would be removed
+    copy = b.Sum(x)  # an Identity would be removed
+    b.nodes[-1].precision = Precision.FLOAT
+    return b.again(node, copy, *node.operands[1:])
 
 
 def _upstream(tensor: Tensor) -> Iterable[tuple[Node, Tensor]]:
