@@ -100,6 +100,17 @@ def _slice(b: Builder, node: Node, most: int) -> Replacement:
     return x
 
 
+def _expand(b: Builder, node: Node, most: int) -> Replacement:
+    """One axis at a time."""
+    if not node.output.is_static:
+        return None
+    x, sizes = node.inputs[0], b.sizes(node.output)
+    x = b.reshape(x, [*[1] * (len(sizes) - x.rank), *b.sizes(x)])
+    for axis in [axis for axis, size in enumerate(sizes) if x.dims[axis] != size]:
+        x = _restored(b, b.Expand(_around(b, x, axis), b.vector([1, sizes[axis], 1])), x, axis)
+    return x
+
+
 def _reduction(b: Builder, node: Node, most: int) -> Replacement:
     x, axes = node.inputs[0], ops.reduced_axes(node)
     kept = [axis for axis in range(x.rank) if axis not in axes]
@@ -112,6 +123,7 @@ _RULES: dict[str, Callable[[Builder, Node, int], Replacement]] = {
     **dict.fromkeys(ops.UNARY | ops.BROADCASTING, _elementwise),
     **dict.fromkeys(("Concat", "LogSoftmax", "Softmax", "Split"), _along_axis),
     **dict.fromkeys(ops.REDUCTIONS, _reduction),
+    "Expand": _expand,
     "Slice": _slice,
     "Transpose": _transpose,
 }

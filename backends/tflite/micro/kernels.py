@@ -35,7 +35,9 @@ _TYPES = {
     "float32 int8 uint8 int16 int32 int64 bool": "BROADCAST_TO IF RESHAPE REVERSE_V2 SHAPE WHILE",
 }
 _DATA_INPUT = {"SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
-_RANKS = {"STRIDED_SLICE": 4, "DIV": 5, "BATCH_MATMUL": 5, "PAD": 5, "PADV2": 5, "SLICE": 5, "TRANSPOSE": 5}
+_RANKS = {"STRIDED_SLICE": 4} | dict.fromkeys(
+    ("BATCH_MATMUL", "BROADCAST_TO", "DIV", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5
+)
 _MOST_AXES, _MOST_JOINED = 6, 10
 
 # The same limits by ONNX op, where a row can state them.
@@ -44,8 +46,8 @@ _NO_ROW = (
     "Pow Range ReduceProd ScatterND Sign Tile TopK"
 )
 _NO_INTEGERS = "Exp Log"
-_NO_INT16 = "Ceil Cos Div Floor Gather HardSwish Reciprocal ReduceMax ReduceMin Round Sin Sqrt"
-_ROW_RANKS = {"Slice": 4, "Transpose": 5}
+_NO_INT16 = "Ceil Cos Floor Gather HardSwish Reciprocal ReduceMax ReduceMin Round Sin Sqrt"
+_ROW_RANKS = {"Expand": 5, "Slice": 4, "Transpose": 5}
 
 
 @dataclass(frozen=True)

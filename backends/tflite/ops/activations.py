@@ -15,16 +15,26 @@ _Q15 = Quant.of(2**-15, 0, np.int16)
 _UNIT = {Precision.INT8: Quant.of(1 / 256, -128, np.int8), Precision.INT16: _Q15}
 _SIGNED_UNIT = {Precision.INT8: Quant.of(1 / 128, 0, np.int8), Precision.INT16: _Q15}
 _LONGEST_INT8_ROW = 500
+_INT16_REACH, _FLAT_BEYOND = 2**17, 16.0
 
 
-def _unary(op: str, code: str, table: str = "", **row: Any) -> None:
-    @lowers(op, **row)
-    def lower(out: Emitter, node: Node) -> None:
-        out.add(code, node.inputs, node.outputs, table)
+@lowers("Sigmoid", precisions=INTEGER, fixed=_UNIT)
+def sigmoid(out: Emitter, node: Node) -> None:
+    out.add("LOGISTIC", [_within_reach(out, node.inputs[0])], node.outputs)
 
 
-_unary("Sigmoid", "LOGISTIC", precisions=INTEGER, fixed=_UNIT)
-_unary("Tanh", "TANH", precisions=INTEGER, fixed=_SIGNED_UNIT)
+@lowers("Tanh", precisions=INTEGER, fixed=_SIGNED_UNIT)
+def tanh(out: Emitter, node: Node) -> None:
+    out.add("TANH", [_within_reach(out, node.inputs[0])], node.outputs)
+
+
+def _within_reach(out: Emitter, x: Tensor) -> Tensor | Slot:
+    """The int16 kernels overflow on huge inputs, so those are clamped to where the function is flat already."""
+    if x.quant is None or x.quant.dtype != np.int16 or x.quant.bounds[1] < _INT16_REACH:
+        return x
+    flat = max(_FLAT_BEYOND, x.quant.step)
+    raised = out.add("MAXIMUM", [x, out.like(x, -flat)], [out.temporary(x)], "MaximumMinimum")
+    return out.add("MINIMUM", [raised, out.like(x, flat)], [out.temporary(x)], "MaximumMinimum")
 
 
 @lowers("HardSwish", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=100)}, cost=UNDELEGATED)
@@ -39,7 +49,9 @@ def _elu_objection(node: Node) -> str | None:
     return None if node.attr("alpha") == 1 else "ELU has no alpha"
 
 
-_unary("Elu", "ELU", precisions=INT8, uint8=False, objects=_elu_objection)
+@lowers("Elu", precisions=INT8, uint8=False, objects=_elu_objection)
+def elu(out: Emitter, node: Node) -> None:
+    out.add("ELU", node.inputs, node.outputs)
 
 
 @lowers("LeakyRelu", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=64, least=2**-8)})

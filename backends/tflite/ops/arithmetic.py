@@ -1,16 +1,13 @@
 """Elementwise arithmetic."""
 
-import numpy as np
-
-from qcompiler.backend import Node, Precision, Ratio, Scale, Tensor
-from qcompiler.backends.tflite.program import FUSABLE, Emitter, Operator, Slot, activation
+from qcompiler.backend import Node, Precision, Ratio, Scale
+from qcompiler.backends.tflite.program import FUSABLE, Emitter, Operator, activation
 from qcompiler.backends.tflite.table import INT8, INTEGER, NUMBERS, lowers, types
 from qcompiler.backends.tflite.versions import Versions, declare, operand
 
 # Past 64 the optimized int8 kernel wraps around, and later ones abort. Below 2**-10 it leaves the delegate.
 _ADD_RATIO = {Precision.INT8: Ratio(most=64, least=2**-10), Precision.INT16: Ratio(most=2**13)}
 _MUL_RATIO = {Precision.INT8: Ratio(most=250, least=2**-16, product=True), Precision.INT16: Ratio(most=1, product=True)}
-_ROUNDINGS = ("Cast", "Ceil", "Equal", "Floor", "Round")
 
 
 @lowers("Add", "Sub", precisions=INTEGER, dtypes=NUMBERS, ratio=_ADD_RATIO, fuses=FUSABLE, max_rank=5)
@@ -34,43 +31,6 @@ def negate(out: Emitter, node: Node) -> None:
 )
 def mul(out: Emitter, node: Node) -> None:
     out.add("MUL", node.inputs, node.outputs, "Mul", FusedActivationFunction=activation(node))
-
-
-def _div_objection(node: Node) -> str | None:
-    x, divisor = node.inputs
-    if x.is_float and x.scalar == 1 and divisor.shape == node.output.shape:
-        return "it is a reciprocal"
-    # A product is off by an ulp, which matters only to what rounds it.
-    rounded = node.fragile == "Resize" or any(reader.op in _ROUNDINGS for reader in node.output.consumers)
-    if divisor.value is None or not x.is_float or rounded:
-        return None
-    return "a product is faster" if (np.abs(divisor.value) > 1e-30).all() else None
-
-
-@lowers(
-    "Div",
-    precisions=INTEGER,
-    dtypes=types("float32 int32"),
-    fuses=FUSABLE,
-    max_rank=5,
-    objects=_div_objection,
-    risk="a small divisor magnifies its rounding",
-)
-def div(out: Emitter, node: Node) -> None:
-    x, divisor = node.inputs
-    out.add("DIV", [x, _never_zero(out, divisor)], node.outputs, "Div", FusedActivationFunction=activation(node))
-
-
-def _never_zero(out: Emitter, divisor: Tensor) -> Tensor | Slot:
-    """The integer kernel stops at a divisor that rounds to zero, so such a one moves a step away."""
-    grid = divisor.quant
-    if grid is None:
-        return divisor
-    step = out.like(divisor, grid.step if grid.bounds[1] > 0 else -grid.step)
-    if grid.bounds[0] == 0 or (divisor.observed and divisor.observed.low > 0):
-        return out.add("MAXIMUM", [divisor, step], [out.temporary(divisor)], "MaximumMinimum")
-    zero = out.add("EQUAL", [out.codes(divisor), out.const(grid.zero_point)], [out.temporary(divisor, np.bool_)])
-    return out.add("SELECT_V2", [zero, step, divisor], [out.temporary(divisor)])
 
 
 def _mod_objection(node: Node) -> str | None:
@@ -114,5 +74,4 @@ def _mul_version(operator: Operator) -> int | None:
 declare("ADD", Versions(int8=2, int16=3, types={"int64": 4}))
 declare("SUB", Versions(int8=2, int16=5, types={"int64": 4}, ranks={5: 3}))
 declare("MUL", Versions(int8=2, int16=4, types={"int64": 5}, special=_mul_version))
-declare("DIV", Versions(ranks={5: 2}, recent_types=("int8", "int16")))
 declare("MAXIMUM MINIMUM", Versions(int8=2, int16=4, ranks={5: 3}))

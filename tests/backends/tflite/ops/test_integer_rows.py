@@ -1,5 +1,6 @@
 """Under --integer-only, ops whose kernels are missing or unsound still get integer forms."""
 
+import numpy as np
 import pytest
 
 from tests.support import KERNELS, build, fidelity, model, run, samples, tflite_operators
@@ -57,3 +58,22 @@ def test_a_divisor_that_rounds_to_zero_does_not_stop_the_kernel():
     data = build(proto, calibration=feeds, integer_only=True, opt_level=1).data
     result = run(data, [{"x": abs(feeds[0]["x"]) + 1, "d": feeds[0]["d"] * 0}])[0]["y"]
     assert (result > 0).all()
+
+
+@pytest.mark.parametrize("target, steps", [("tflite-int8", 255), ("tflite-uint8", 255), ("tflite-int16x8", 30000)])
+@pytest.mark.parametrize("body", ["y = Div(x, d)", "q = Div(x, d)  y = Relu(q)"])
+def test_quotients_far_below_a_step_come_out_as_zero(target, steps, body):
+    proto = model(f"g (float[64] x, float[64] d) => (float[64] y) {{ {body} }}")
+    x, d = np.linspace(-1, 1, 64, dtype=np.float32), np.geomspace(1, 1e-5, 64, dtype=np.float32)
+    data = build(proto, target, calibration=[{"x": x, "d": d}], integer_only=True, opt_level=1).data
+    for kernels in KERNELS:
+        assert abs(run(data, [{"x": x, "d": np.ones_like(d)}], kernels)[0]["y"]).max() < 1e5 / steps
+
+
+@pytest.mark.parametrize("op, low", [("Sigmoid", 0), ("Tanh", -1)])
+@pytest.mark.parametrize("reach", [1e5, 1e6, 1e8])
+def test_int16_activations_are_flat_on_huge_inputs(op, low, reach):
+    proto = model(f"g (float[64] x) => (float[64] y) {{ y = {op}(x) }}")
+    feeds = [{"x": np.linspace(-reach, reach, 64, dtype=np.float32)}]
+    result = run(build(proto, "tflite-int16x8", calibration=feeds, opt_level=1).data, feeds)[0]["y"]
+    np.testing.assert_allclose(result, np.where(feeds[0]["x"] > 0, 1, low), atol=1e-3)
