@@ -29,6 +29,7 @@ SUITE ?= ../shared/bench
 WORK ?= build/bench
 bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet uv --requirement $(SUITE)/requirements.txt
+	$(BIN)/python -m compileall -q qcompiler passes backends # as the peers are
 	PATH="$(abspath $(BIN)):$$PATH" benchmarks/run.sh $(SUITE) $(WORK)
 
 FUZZ ?= --graphs 5000

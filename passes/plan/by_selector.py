@@ -12,11 +12,16 @@ def plan_by_selector(graph: Graph, context: Context) -> None:
         asked = f"{selection.flag} {selection.selector}"
         chosen = [n for n in graph.all_nodes() if ops.holds_reals(n) and not selection.origins.isdisjoint(n.origins)]
         refused: dict[str, list[str]] = {}
+        able, broken = [], set()
         for node in chosen:
             inside = selection.precision.static and node not in outermost
             if cause := "it is inside an If or a Loop" if inside else obstacle(node, selection.precision, context):
                 refused.setdefault(cause, []).append(node.label)
+                broken.add(node.origin)
             else:
+                able.append(node)
+        for node in able:
+            if not (node.fragile and node.origin in broken):  # the parts that stay, such as indices, need exact values
                 assign(node, selection.precision, asked)
                 node.locked = True
         for cause, labels in refused.items():

@@ -106,7 +106,8 @@ def _simulate(graph, outputs, feeds):
 def _check_kernels(graph, tensors, kernels):
     """Simulate each integer node on the very inputs that its kernel had, so that no rounding adds up."""
     apart = graph.copy()
-    nodes = [n for n in apart.nodes if n.precision is not Precision.FLOAT and not n.bodies and n.output.name in tensors]
+    kept = [n for n in apart.nodes if n.wants(0) and n.output.name in tensors]  # the delegate drops unread tensors
+    nodes = [n for n in kept if n.precision is not Precision.FLOAT and not n.bodies]
     if not nodes:
         return
     apart.nodes, apart.inputs, apart.outputs, feeds = nodes, [], [], {}
