@@ -105,10 +105,18 @@ def _with_noise_inputs(model, values):
 def _reaches(model, values):
     """For each float tensor, the size that its errors are in proportion to: that of the grid it may be held on."""
     reach = {name: max(peak(array), 1e-3) for name, array in values.items() if array.dtype == np.float32}
+    groups = []
     for node in model.graph.node:
-        least = max([node.op_type in _UNIT_RANGED, *(peak(values[name]) for name in node.input if name in reach)])
+        parts = _with_bodies(node)
+        operands, kinds = {name for part in parts for name in part.input} & reach.keys(), {p.op_type for p in parts}
+        least = max([bool(kinds & {*_UNIT_RANGED}), *(peak(values[name]) for name in operands)])
         reach |= {name: max(reach[name], least) for name in node.output if name in reach}
-    groups = [reach.keys() & {*node.input, *node.output} for node in model.graph.node if node.op_type in _SAME_SCALE]
+        if kinds & _SAME_SCALE:
+            groups.append(reach.keys() & {*operands, *node.output})
     for group in groups * len(groups):
         reach |= dict.fromkeys(group, max((reach[name] for name in group), default=0))
     return reach
+
+
+def _with_bodies(node):
+    return [node, *(part for attribute in node.attribute for inner in attribute.g.node for part in _with_bodies(inner))]
