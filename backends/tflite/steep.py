@@ -13,6 +13,14 @@ def tabulate_steep(graph: Graph, context: Context) -> None:
             node.attrs["_tabulated"] = 1
 
 
+@graph_pass("split-steep", Stage.LAYOUT)
+def split_steep(graph: Graph, context: Context) -> None:
+    """Take an int16 Rsqrt of small values in two ranges, for runtimes that cannot look it up in a full table."""
+    for node in graph.all_nodes():
+        if node.op == "Rsqrt" and node.precision is Precision.INT16:
+            node.attrs["_split"] = 1
+
+
 def _is_steep(node: Node) -> bool:
     if node.op not in ("Exp", "Gelu"):
         return node.op in ("Log", "Rsqrt")

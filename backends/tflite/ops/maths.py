@@ -1,12 +1,13 @@
 """Mathematical functions of one operand. Where no integer kernel is sound, a table lists every result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qcompiler.backend import Array, Node, Precision, Ratio
-from qcompiler.backends.tflite.program import Emitter
+from qcompiler.backend import Array, Node, Precision, Quant, Ratio
+from qcompiler.backends.tflite.program import Emitter, Slot
 from qcompiler.backends.tflite.table import INTEGER, lowers, types
 from qcompiler.backends.tflite.versions import Versions, declare
 
@@ -14,6 +15,7 @@ UNDELEGATED = {Precision.INT8: 8.0}
 _STEEP = "it is steep near zero"
 _JUMPS = "rounding moves its jumps"
 _PERIODIC = "8 bits are too few for its argument"
+_KNEE_STEPS = 256  # int16 kernels interpolate between every 128th value, which is within 1% from here up
 
 
 def look_up(out: Emitter, node: Node, function: Callable[[Array], Any]) -> None:
@@ -65,7 +67,26 @@ def of_positives(out: Emitter, node: Node) -> None:
     x = out.slot(node.inputs[0])
     if x.quant and x.quant.bounds[0] < 0:  # noise below zero would stop the kernel
         x = out.add("MAXIMUM", [x, out.like(node.inputs[0], 0)], [out.temporary(node.inputs[0])], "MaximumMinimum")
-    out.add(node.op.upper(), [x], node.outputs)
+    if not (node.attrs.get("_split") and _rsqrt_in_two_ranges(out, node, x)):
+        out.add(node.op.upper(), [x], node.outputs)
+
+
+def _rsqrt_in_two_ranges(out: Emitter, node: Node, x: Slot) -> bool:
+    """rsqrt(min(x / knee, 1)) * rsqrt(max(x, knee)), if x gets below the knee. Each is smooth on its own grid."""
+    assert x.quant is not None and node.output.quant is not None
+    knee = _KNEE_STEPS * x.quant.step
+    if (peak := node.output.quant.bounds[1]) <= knee**-0.5:
+        return False
+
+    def up_to(high: float) -> Slot:
+        return replace(out.temporary(node.output), quant=Quant.covering(0, high, np.int16, symmetric=True))
+
+    inverse = Quant.covering(0, 1 / knee, np.int16, symmetric=True)
+    below = out.add("MUL", [x, out.const(inverse.quantize(1 / knee), np.int16, inverse)], [up_to(1)], "Mul")
+    excess = out.add("RSQRT", [below], [up_to(peak * knee**0.5)])
+    above = out.add("MAXIMUM", [x, out.like(node.inputs[0], knee)], [out.temporary(node.inputs[0])], "MaximumMinimum")
+    out.add("MUL", [excess, out.add("RSQRT", [above], [up_to(knee**-0.5)])], node.outputs, "Mul")
+    return True
 
 
 @lowers("Reciprocal", precisions=INTEGER, risk=_STEEP, cost=UNDELEGATED, max_rank=5)

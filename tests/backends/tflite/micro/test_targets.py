@@ -3,10 +3,11 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import qcompiler
-from tests.support import build, codes, fidelity, model, tflite_operators
+from tests.support import build, codes, fidelity, model, run_tflite, tflite_operators
 
 NET = model(
     """net (float[1,3,16,16] x) => (float[1,5] y) {
@@ -24,6 +25,9 @@ NET = model(
     w1=(8, 8, 3, 3),
     dense=(5, 8),
 )
+RSQRT = model("m (float[1,400] x) => (float[1,400] y) <float power = {-0.5}> { y = Pow(x, power) }")
+NEAR_ZERO = [{"x": np.geomspace(5e-4, 1, 400, dtype=np.float32)[None]}]
+IN_INT16 = {"calibration": NEAR_ZERO, "keep_int16": ["op:Pow"]}
 
 
 def test_a_cnn_runs_on_micro_in_the_arena_that_it_asks_for():
@@ -74,9 +78,15 @@ def test_the_header_registers_each_operator_once(tmp_path):
     assert f"MicroMutableOpResolver<{len(used)}>" in header and "#define G_NET_ARENA_SIZE " in header
 
 
-def test_vela_leaves_nothing_to_the_cpu(tmp_path):
+def test_rsqrt_is_accurate_near_zero_where_kernels_interpolate():
+    data = build(RSQRT, "tflite-ethos-u", **IN_INT16).data
+    np.testing.assert_allclose(run_tflite(data, NEAR_ZERO)[0]["y"], NEAR_ZERO[0]["x"] ** -0.5, rtol=0.05)
+
+
+@pytest.mark.parametrize(("proto", "options"), [(NET, {"channels_last": True}), (RSQRT, IN_INT16)])
+def test_vela_leaves_nothing_to_the_cpu(proto, options, tmp_path):
     pytest.importorskip("ethosu.vela")
-    build(NET, "tflite-ethos-u", channels_last=True, io="int8").save(tmp_path / "net.tflite")
+    build(proto, "tflite-ethos-u", io="int8", **options).save(tmp_path / "net.tflite")
     vela = [sys.executable, "-m", "ethosu.vela", "net.tflite", "--accelerator-config", "ethos-u55-128"]
     subprocess.run([*vela, "--output-dir", "."], cwd=tmp_path, check=True)
     assert codes((tmp_path / "net_vela.tflite").read_bytes()) == ["CUSTOM"]
