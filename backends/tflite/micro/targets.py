@@ -21,6 +21,7 @@ from qcompiler.backends.tflite.emit import all_operators, encoded, lower, refuse
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.micro import c_array
 from qcompiler.backends.tflite.micro.arena import arena_bytes
+from qcompiler.backends.tflite.micro.coarse import refine_coarse
 from qcompiler.backends.tflite.micro.ethos_u import cpu_notes, ethos_rules
 from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, join_in_groups, misfit
 from qcompiler.backends.tflite.micro.unsigned import quantize_through_int8
@@ -51,13 +52,14 @@ def emit_ethos(graph: Graph, context: Context) -> Artifact:
 
 # A Cortex-M core multiplies int16 about half as fast as int8, and floats far slower.
 _CYCLES = {Precision.INT8: 1.0, Precision.INT16: 2.0, Precision.DYNAMIC: 8.0, Precision.FLOAT: 8.0}
+_PASSES = (quantize_through_int8, refine_coarse)
 
 MICRO = Target(
     name="tflite-micro",
     summary="TFLite with only TFLite Micro's kernels; -o model.cc writes a C array",
     suffix=".micro.tflite",
     rules=MICRO_RULES,
-    passes=standard_passes([quantize_through_int8]),
+    passes=standard_passes(_PASSES),
     emit=emit_micro,
     runner=Runner("TFLite Micro", Path(__file__).with_name("runtime.py"), requires="tflite_micro"),
     ladder=(Precision.INT16, Precision.FLOAT),
@@ -72,7 +74,7 @@ ETHOS_U = replace(
     summary="TFLite in integers only, for Arm's Vela compiler and Ethos-U NPUs",
     suffix=".ethos-u.tflite",
     rules=ethos_rules(),
-    passes=standard_passes([quantize_through_int8, split_steep]),  # Micro's kernel is exact, but LiteRT's interpolates
+    passes=standard_passes([*_PASSES, split_steep]),  # Micro's kernel is exact, but LiteRT's interpolates
     emit=emit_ethos,
     runner=LITERT,
     ladder=(Precision.INT16,),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import qcompiler
-from tests.support import build, codes, fidelity, model, run_tflite, tflite_operators
+from tests.fuzz import kernels
+from tests.support import build, codes, fidelity, model, run_onnx, run_tflite, tflite_operators
 
 NET = model(
     """net (float[1,3,16,16] x) => (float[1,5] y) {
@@ -34,6 +35,17 @@ def test_a_cnn_runs_on_micro_in_the_arena_that_it_asks_for():
     pytest.importorskip("tflite_micro")
     result = build(NET, "tflite-micro", no_verify=False, strict=True)
     assert result.report["outputs"][0]["sqnr_db"] > 20
+
+
+@pytest.mark.parametrize("op", ["Sigmoid", "Tanh"])
+@pytest.mark.parametrize("step", [1.9, 4.0, 30.0, 1e6])
+def test_a_saturating_function_is_right_on_coarse_steps(op, step):
+    pytest.importorskip("tflite_micro")
+    proto = model(f"m (float[1,256] x) => (float[1,256] y) {{ y = {op}(x) }}")
+    feeds = [{"x": step * np.arange(-128, 128, dtype=np.float32)[None]}]
+    data = build(proto, "tflite-micro", calibration=feeds, opt_level=0, keep_int8=[f"op:{op}"]).data
+    actual = kernels.run_tflite(data, feeds[0], "micro")["y"]
+    np.testing.assert_allclose(actual, run_onnx(proto, feeds)[0]["y"], atol=0.01)
 
 
 def test_a_long_concat_is_joined_in_groups():
