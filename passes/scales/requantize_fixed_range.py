@@ -28,7 +28,7 @@ def requantize_fixed_range(graph: Graph, context: Context) -> None:
     for tensor, group in _meetings(graph, context):
         grid = fixed_grid(tensor, context)
         assert grid is not None
-        clipped = next((t for node in group for t in ops.data_inputs(node) if is_clipped(t, grid, context)), None)
+        clipped = next((t for node in group for t in _sources(node) if is_clipped(t, grid, context)), None)
         if remedy == "unify" and clipped:
             low, high = grid.bounds
             context.warn(
@@ -40,6 +40,11 @@ def requantize_fixed_range(graph: Graph, context: Context) -> None:
             redirect(tensor, added.output, readers[1:])
             after.setdefault(tensor.inputs[0], []).append(added)
     insert(graph, {}, after)
+
+
+def _sources(node: Node) -> list[Tensor]:
+    """Where the node's values come from. A clamp's bounds may lie outside the range of its input."""
+    return ops.data_tensors(node) if node.op in ops.CLAMPS else ops.data_inputs(node)
 
 
 def _meetings(graph: Graph, context: Context) -> list[tuple[Tensor, list[Node]]]:
