@@ -91,7 +91,7 @@ def mean_variance_norm(b: Builder, node: Node) -> Replacement:
 
 @decomposes("LpNormalization", fragile=True)
 def lp_norm(b: Builder, node: Node) -> Replacement:
-    """A vector of zeros stays zero."""
-    x, axes = node.inputs[0], [node.attr("axis")]
-    norm = b.ReduceSum(b.Abs(x), axes) if node.attr("p") == 1 else b.Sqrt(b.ReduceSum(b.Mul(x, x), axes))
-    return b.Div(x, b.Max(norm, np.finfo(np.float32).tiny))
+    """A vector of zeros stays zero, and one whose squares underflow stays small."""
+    x, axes, p = node.inputs[0], [node.attr("axis")], node.attr("p")
+    norm = b.ReduceSum(b.Abs(x), axes) if p == 1 else b.Sqrt(b.ReduceSum(b.Mul(x, x), axes))
+    return b.Div(x, b.Max(norm, np.finfo(np.float32).tiny ** (1 / p)))
