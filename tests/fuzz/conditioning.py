@@ -17,6 +17,7 @@ _SAME_SCALE = {
     *ops.CLAMPS,
     *("AveragePool", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Resize", "TopK", "Trilu", "Dropout"),
     *("Max", "Min", "Where", "ScatterElements", "ScatterND", "Sum", "Mean", "ReverseSequence"),
+    *("OptionalGetElement", "SequenceAt", "ConcatFromSequence"),
 }
 
 
