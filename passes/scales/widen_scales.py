@@ -8,6 +8,8 @@ import numpy as np
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler._target import Ratio
 from qcompiler.ir import Graph, Node, Tensor, ops
+from qcompiler.ir.rewriting import insert
+from qcompiler.passes.scales.conversions import requantize_output
 from qcompiler.passes.scales.groups import fixed_grid, joined_groups
 from qcompiler.passes.scales.unify_scales import set_grid
 from qcompiler.passes.weights.grids import weight_grid
@@ -20,6 +22,17 @@ _ROUNDS = 50
 def widen_scales(graph: Graph, context: Context) -> None:
     """Widen scales until every ratio between a node's inputs and its output is one that its kernel takes."""
     groups = joined_groups(graph, context)
+    position: dict[Node | None, int] = {node: index for index, node in enumerate(graph.nodes)}
+    after: dict[Node, list[Node]] = {}
+
+    def set_apart(node: Node, least: float) -> None:
+        """Widening a product's output would also widen any factor in its group, and so on without end."""
+        result = node.output
+        if result.quant is None or result.quant.step >= least or node in after:
+            return
+        if any(position.get(t.producer, -1) < position[node] for t in groups[result].members if t.is_activation):
+            after[node] = [requantize_output(graph, node, result, "its kernel needs a coarser scale than its group's")]
+            node.output.quant = result.quant
 
     def widen(tensor: Tensor, least: float, *, needed: bool) -> bool:
         grid, group = tensor.quant, groups[tensor]
@@ -38,12 +51,16 @@ def widen_scales(graph: Graph, context: Context) -> None:
                 changed |= widen(node.inputs[0], rule.least_input_scale, needed=True)
             if (ratio := rule.ratio.get(node.precision)) is None:
                 continue
-            changed |= widen(node.output, max(input_scales(node, ratio, context)) / ratio.most, needed=True)
+            finest = max(input_scales(node, ratio, context)) / ratio.most
+            if ratio.product:
+                set_apart(node, finest)
+            changed |= widen(node.output, finest, needed=True)
             if round_ < 2:  # the lower limit is only about speed, and chasing both could go on for ever
                 for tensor, least in _least_inputs(node, ratio):
                     changed |= widen(tensor, least, needed=False)
         if not changed:
             break
+    insert(graph, {}, after)
 
 
 def input_scales(node: Node, ratio: Ratio, context: Context) -> list[float]:
