@@ -35,6 +35,7 @@ def legalize(graph: Graph, context: Context) -> None:
         for decompose in [] if node.fault else _remedies(node, target):
             try:
                 if (replacement := decompose(b, node)) is not None:
+                    _keep_integers_exact(node, b.nodes)
                     return replacement
             except Unsupported as error:
                 causes.append(str(error))
@@ -45,6 +46,12 @@ def legalize(graph: Graph, context: Context) -> None:
     rewrite(graph, lower, revisit=True)
     sweep(graph)
     _refuse(graph, {node: why for node, why in refusals.items() if not node.removed}, target)
+
+
+def _keep_integers_exact(node: Node, parts: list[Node]) -> None:
+    if not ops.data_tensors(node) and any(dtype.kind in "iu" for dtype in operand_types(node)):
+        for part in filter(ops.holds_reals, parts):
+            part.fragile = ops.ON_INTEGERS
 
 
 def objection(node: Node, target: Target) -> str | None:

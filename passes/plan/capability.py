@@ -4,7 +4,7 @@ from qcompiler._pass_manager import Context
 from qcompiler.ir import Node, Precision, ops
 
 TINY_WEIGHTS = 0.01  # a layer with no more than this share of the model's weights may keep them in float
-_EXACT = ("ConvInteger", "MatMulInteger")
+_EXACT = ("ConvInteger", "MatMulInteger", ops.ON_INTEGERS)
 
 
 def obstacle(node: Node, precision: Precision, context: Context) -> str | None:
@@ -13,7 +13,7 @@ def obstacle(node: Node, precision: Precision, context: Context) -> str | None:
     if precision is Precision.FLOAT:
         return "--integer-only forbids float" if context.target.integer_only else None
     if node.fragile in _EXACT:
-        return f"it is part of a {node.fragile}, whose sums must be exact"
+        return f"it is part of a {node.fragile}, which must be exact"
     if precision is Precision.DYNAMIC and is_lookup(node):
         return obstacle(node, Precision.FLOAT, context)
     if precision not in rule.precisions:

@@ -55,6 +55,9 @@ MOVEMENTS = REARRANGEMENTS | _ops("Concat Gather GatherElements GatherND Pad Sli
 SELECTIONS = _ops("ArgMax ArgMin Hardmax NonMaxSuppression TopK")
 RANDOM = _ops("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
 
+# In place of a composite's name: floats stand in for integers here.
+ON_INTEGERS = "computation on integers"
+
 # The axis of the weights (input 1) that runs over output channels. Input 2 is the bias.
 OUTPUT_CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1, "Linear": 0}
 # Float inputs that are settings rather than data, and so are never quantized.
