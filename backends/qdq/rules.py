@@ -11,6 +11,7 @@ from qcompiler.backend import (
     OpRule,
     Options,
     Precision,
+    Ratio,
     Replacement,
     Scale,
     Target,
@@ -23,7 +24,8 @@ from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPS
 # int16 pairs only simulate that precision: the op between them runs in float.
 INTEGER = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
 WEIGHTED = INTEGER | {Precision.DYNAMIC}
-_FUSED = "Add AveragePool GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
+_FUSED = "Add LeakyRelu MatMul Mul Sigmoid Softmax"
+_AVERAGE = OpRule(INTEGER, ratio={Precision.INT8: Ratio(most=255)})  # the kernel for whole images fails from 256 up
 _RUN_ON_CODES = (
     "Concat DepthToSpace Expand Flatten Gather Identity MaxPool ReduceMax Reshape Slice Split Squeeze Tile Transpose "
     "Unsqueeze Where"
@@ -76,6 +78,7 @@ def _rules() -> dict[str, OpRule]:
     rules = {schema.name: OpRule() for schema in onnx.defs.get_all_schemas() if not schema.domain}
     rules |= {"Rsqrt": OpRule(), "Convert": OpRule(INTEGER)}
     rules |= {op: OpRule(INTEGER) for op in _FUSED.split()}
+    rules |= {"AveragePool": _AVERAGE, "GlobalAveragePool": _AVERAGE}
     rules |= {op: OpRule(INTEGER, Scale.SAME) for op in (*_RUN_ON_CODES.split(), *ops.CLAMPS)}
     rules |= {"Conv": OpRule(WEIGHTED), "Linear": OpRule(WEIGHTED)}
     rules["ConvTranspose"] = OpRule(frozenset({Precision.FLOAT, Precision.DYNAMIC}))
@@ -88,7 +91,7 @@ def _rules() -> dict[str, OpRule]:
 RULES = _rules()
 # ONNX Runtime also fuses a float op with its neighbours' pairs, so one that its integer kernel gets wrong has to go.
 FUSED_RULES = RULES | {
-    "AveragePool": OpRule(INTEGER, objects=_misfused_average),
+    "AveragePool": replace(_AVERAGE, objects=_misfused_average),
     "Conv": OpRule(WEIGHTED, objects=_misfused_bias),
 }
 
