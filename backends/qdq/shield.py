@@ -1,6 +1,11 @@
-"""ONNX Runtime quantizes a float layer that stands between Q/DQ pairs: to one weight scale, which may saturate."""
+"""ONNX Runtime moves Q/DQ pairs onto float ops. A one-input Sum stops that where it does harm.
+
+A layer would get one weight scale, which may saturate. From opset 21, a signed pair would not load.
+"""
 
 from collections.abc import Callable, Iterable
+
+import numpy as np
 
 from qcompiler.backend import (
     Builder,
@@ -21,19 +26,23 @@ _SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", 
 
 @graph_pass("shield-float-layers", Stage.LAYOUT)
 def shield_float_layers(graph: Graph, context: Context) -> None:
-    """Put a copy before a float layer that ONNX Runtime would otherwise quantize along with its neighbours."""
+    """Put a copy before a float op that ONNX Runtime would otherwise quantize along with its neighbours."""
     rewrite(graph, _shield)
 
 
 def _shield(b: Builder, node: Node) -> Replacement:
-    if node.op not in ops.OUTPUT_CHANNEL_AXIS or node.precision.static:
+    if node.precision.static or not _exposed(node):
         return None
-    x = node.inputs[0]
-    if not (_converted(x, _upstream) and _converted(node.output, _downstream)):
-        return None
-    copy = b.Sum(x)  # an Identity would be removed
+    copy = b.Sum(node.inputs[0])  # an Identity would be removed
     b.nodes[-1].precision = Precision.FLOAT
-    return b.again(node, copy, *node.operands[1:])
+    return b.op(node.op, [copy, *node.operands[1:]], node.attrs, len(node.outputs))
+
+
+def _exposed(node: Node) -> bool:
+    if node.op in ops.OUTPUT_CHANNEL_AXIS:
+        return _converted(node.inputs[0], _upstream) and _converted(node.output, _downstream)
+    source = node.inputs[0].made_by("Convert") if node.op in _SEEN_THROUGH else None
+    return source is not None and source.inputs[0].stored_dtype == np.int8
 
 
 def _upstream(tensor: Tensor) -> Iterable[tuple[Node, Tensor]]:
