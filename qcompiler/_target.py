@@ -105,6 +105,7 @@ class Costs:
     layer_output: float = 0.0  # more for each element that a convolution or matmul writes
     dynamic_pixel: float = 0.0  # more for each pixel of a convolution that scales its input at run time
     tables: bool = False  # a chain of 8-bit elementwise ops on one tensor runs as one lookup
+    depthwise: float | None = None  # a depthwise layer's multiply, if it costs the same in 8 bits as in float
 
 
 @dataclass(frozen=True)

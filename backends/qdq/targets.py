@@ -27,9 +27,10 @@ QDQ = Target(
     scheme=Scheme(unsigned=True, unsigned_weights=True, fast_weight_limit=64, wide_bias=False),
     # A raised convolution runs in float whatever its weights, and in another layout than its integer neighbours.
     costs=Costs(
-        multiply={Precision.INT8: 0.012, Precision.DYNAMIC: 0.026, Precision.FLOAT: 0.024, Precision.INT16: 0.028},
+        multiply={Precision.INT8: 0.005, Precision.DYNAMIC: 0.03, Precision.FLOAT: 0.024, Precision.INT16: 0.028},
         element={Precision.INT8: 0.25, Precision.DYNAMIC: 0.5, Precision.FLOAT: 0.5, Precision.INT16: 2.0},
-        conversion=0.8,
+        conversion=0.6,
+        depthwise=0.006,
     ),
     decompositions={"Conv": [add_bias_apart]},
     options=frozenset({"opset"}),

@@ -25,11 +25,14 @@ from qcompiler.backends.tflite.versions import OLDEST
 
 _OWN_PASSES = (*XNNPACK_PASSES, adjoint_products, tabulate_steep)
 _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
-# Measured on XNNPACK's AVX2 kernels, where float is hardly slower than int8.
+# Fitted to XNNPACK on a CPU with int8 dot products. Without them float is relatively cheaper, so budgets hold.
 _COSTS = Costs(
+    multiply={Precision.INT8: 0.0046, Precision.DYNAMIC: 0.005, Precision.FLOAT: 0.022, Precision.INT16: 0.6},
     element={Precision.INT8: 0.17, Precision.DYNAMIC: 0.4, Precision.FLOAT: 0.2, Precision.INT16: 2.0},
-    layer_output=0.5,
-    dynamic_pixel=40.0,
+    conversion=0.2,
+    layer_output=0.15,
+    dynamic_pixel=30.0,
+    depthwise=0.006,
     tables=True,
 )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._target import OpRule
 from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, resampling, rewrite
 from qcompiler.ir.windows import Window
 from qcompiler.passes.accelerate.codes import coded, on_grid
@@ -18,12 +19,13 @@ _LARGEST_AVERAGE = 25  # taps that a depthwise kernel takes in one pass
 @graph_pass("stay-delegated", Stage.ACCELERATE, level=1)
 def stay_delegated(graph: Graph, context: Context) -> None:
     """Replace the 8-bit operators that XNNPACK lacks by equivalents that it has."""
+    fused = context.target.rules.get("Add", OpRule()).fuses
 
     def replace(b: Builder, node: Node) -> Replacement:
         if node.op == "Concat":
             return _narrow_concats(b, node)
         grid = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
-        if grid is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in context.target.rules["Add"].fuses):
+        if grid is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in fused):
             return None
         return _RULES[node.op](b, node, grid)
 

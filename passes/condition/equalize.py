@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._target import OpRule
 from qcompiler.calibration.noise import tensor_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
@@ -22,7 +23,9 @@ from qcompiler.passes.guard.frontier import Frontier, Plan
 from qcompiler.passes.guard.guard import SLOWDOWN, affordable_plans
 from qcompiler.passes.weights.noise import weight_noise
 from qcompiler.passes.weights.rows import bias_of, scaled_inputs, scaled_outputs
+from qcompiler.verify.verdict import RUINED_DB
 
+_ROOM = 1.01  # so that rounding cannot put an offer over its own cost
 _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
 _DEVIATIONS = 4
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
@@ -47,7 +50,7 @@ def equalize_channels(graph: Graph, context: Context) -> None:
 
 
 def equalize(graph: Graph, context: Context, budget: float, deviations: float = _DEVIATIONS) -> None:
-    regions = [region for node in graph.nodes if (region := find_region(node))]
+    regions = [region for node in graph.nodes if (region := find_region(node)) and _can_unscale(region, context)]
     if not regions or context.data.synthetic:  # drawn images excite other channels than real ones do
         return
     measure(graph, context, context.data.fit.spread(_TRACED), _TRACED)
@@ -55,6 +58,9 @@ def equalize(graph: Graph, context: Context, budget: float, deviations: float = 
     offers = [offer for region in regions if (offer := _best_offer(region, context, deviations))]
     offers = [offer for offer in offers if offer.saving > _LEAST_GAIN * frontier.start.noise]
     offers.sort(key=lambda offer: -offer.saving / (offer.cost + 1))
+    if frontier.start.decibels < RUINED_DB:  # the guard would pay any price for a rescue, and float costs more
+        rescues = [offer.cost for offer in offers if offer.saving > frontier.start.noise / 2]
+        budget = max(budget, _ROOM * sum(rescues) / frontier.time)
 
     def beside(plan: Plan) -> list[_Offer]:
         return _affordable(offers, plan.raised, (budget - plan.slowdown) * frontier.time)
@@ -68,6 +74,11 @@ def equalize(graph: Graph, context: Context, budget: float, deviations: float = 
     insert(graph, before)
     for tensor in graph.values():
         tensor.sensitivity = None
+
+
+def _can_unscale(region: Region, context: Context) -> bool:
+    """A HardSwish has to be taken apart, into ops that a target may lack."""
+    return all(gate.op != "HardSwish" for gate in region.gates) or {"Mul", "Add", "Clip"} <= set(context.target.rules)
 
 
 def _affordable(offers: list[_Offer], raised: frozenset[Node], allowance: float) -> list[_Offer]:
@@ -117,7 +128,7 @@ def _best_offer(region: Region, context: Context, deviations: float) -> _Offer |
 def _cost(region: Region, context: Context) -> float:
     costs, precision = context.target.costs, region.source.precision
     plain = region.source.output.typical_size * costs.element[precision]
-    product = plain * context.target.rules["Mul"].cost.get(precision, 1.0)
+    product = plain * context.target.rules.get("Mul", OpRule()).cost.get(precision, 1.0)
     if costs.tables:  # with a constant for each channel, a gate and a shift no longer fit in one lookup
         return 2 * product * len(region.gates) + plain * len(region.shifts)
     return product * sum(gate.op != "Mul" for gate in region.gates)

@@ -3,6 +3,7 @@
 import math
 
 from qcompiler._pass_manager import Context
+from qcompiler._target import Costs
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 
 _PER_NODE = 500.0  # nanoseconds of overhead
@@ -27,13 +28,21 @@ def node_cost(node: Node, precision: Precision, context: Context) -> float:
         first = all(tensor is source for tensor in node.inputs if tensor.is_activation)
         return _PER_NODE + first * (node.op not in ops.CLAMPS) * source.typical_size * costs.element[precision]
     elements = 0 if node.op in ops.RESHAPES else max((t.typical_size for t in ops.data_tensors(node)), default=0)
-    per_multiply = costs.multiply[precision] * (_DEPTHWISE_SLOWDOWN if ops.is_depthwise(node) else 1)
-    work = multiplies(node) * per_multiply + (0 if node.op in ops.CLAMPS else elements * costs.element[precision])
+    work = multiplies(node) * _multiply_cost(node, precision, costs)
+    work += 0 if node.op in ops.CLAMPS else elements * costs.element[precision]
     if ops.is_heavy(node):
         work += node.output.typical_size * costs.layer_output
     if precision is Precision.DYNAMIC and node.op == "Conv":
         work += math.prod(node.output.typical_shape[2:]) * costs.dynamic_pixel
     return _PER_NODE + work * context.rule(node).cost.get(precision, 1.0)
+
+
+def _multiply_cost(node: Node, precision: Precision, costs: Costs) -> float:
+    if not ops.is_depthwise(node):
+        return costs.multiply[precision]
+    if costs.depthwise is None or precision is Precision.INT16:
+        return _DEPTHWISE_SLOWDOWN * costs.multiply[precision]
+    return costs.depthwise
 
 
 def _table_input(node: Node, context: Context, depth: int = 0) -> Tensor | None:

@@ -14,12 +14,12 @@ from qcompiler.verify.verdict import RUINED_DB
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
 SLOWDOWN = 0.05  # the share of time that the guard and the passes before it may add unasked
-_REPAIR_SLOWDOWN = 0.075  # the same, where an output is far from what it could be
+_REPAIR_SLOWDOWN = 0.08  # the same, where an output is far from what it could be
 _ENOUGH_DB = 60.0
 _USABLE_DB = 32.0
-# How near a rescue must get to usable, or to the best that any plan can do: for a ruined output, and for any other.
-_RESCUE_DB, _REPAIR_DB = 3.0, 7.0
-_LEAST_WORTH = 0.7  # in decibels, as all worths are: a plan that nets less is not taken
+_FAR_DB = 7.0  # from usable, or from the best that any plan can do
+_RESCUED_DB = RUINED_DB + 2  # a rescue gets this far, or within 3 dB of the best plan
+_LEAST_WORTH = 0.5  # in decibels, as all worths are: a plan that nets less is not taken
 _WORTH_OF_ALL_TIME, _WORTH_OF_ALL_LAYERS = 15.0, 4.0
 # A decibel is worth less the better an output already is, and nothing while it is all noise.
 _WORTH = ([0, 22, 35, 60], [0, 22, 31, 33.5])
@@ -60,12 +60,16 @@ def unasked_plan(frontier: Frontier) -> Plan:
         price = _WORTH_OF_ALL_TIME * plan.slowdown + _WORTH_OF_ALL_LAYERS * plan.layers / layers
         return gain - price - _LEAST_WORTH * bool(plan.raised)
 
-    plans, spent, ruined = affordable_plans(frontier, math.inf), frontier.graph.slowdown, start.decibels < RUINED_DB
-    needed = max(min(max(plan.decibels for plan in plans), _USABLE_DB) - (_RESCUE_DB if ruined else _REPAIR_DB), 0)
-    rescue = max(min((plan.slowdown for plan in plans if plan.decibels >= needed), default=0), 0)
-    # A ruined output is worth whatever its rescue takes, and the usual allowance comes on top of that.
-    total = rescue + SLOWDOWN if ruined else min(rescue + SLOWDOWN, _REPAIR_SLOWDOWN)
-    return max((plan for plan in plans if plan.slowdown <= max(total - spent, 0)), key=worth)
+    plans, spent = affordable_plans(frontier, math.inf), frontier.graph.slowdown
+    best = max(plan.decibels for plan in plans)
+
+    def least_for(decibels: float) -> float:
+        return max(min((plan.slowdown for plan in plans if plan.decibels >= decibels), default=0), 0)
+
+    allowance = min(least_for(max(min(best, _USABLE_DB) - _FAR_DB, 0)) + SLOWDOWN, _REPAIR_SLOWDOWN) - spent
+    if start.decibels < RUINED_DB:  # worth whatever its rescue takes
+        allowance = max(allowance, least_for(max(min(best - 3, _RESCUED_DB), 0)))
+    return max((plan for plan in plans if plan.slowdown <= max(allowance, 0)), key=worth)
 
 
 def _spare_layers(graph: Graph) -> int:

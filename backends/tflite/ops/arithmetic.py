@@ -27,7 +27,7 @@ def negate(out: Emitter, node: Node) -> None:
 
 # Older runtimes crash on an int8 MUL that broadcasts above rank 4.
 @lowers(
-    "Mul", precisions=INTEGER, dtypes=NUMBERS, ratio=_MUL_RATIO, fuses=FUSABLE, max_rank=4, cost={Precision.INT8: 1.6}
+    "Mul", precisions=INTEGER, dtypes=NUMBERS, ratio=_MUL_RATIO, fuses=FUSABLE, max_rank=4, cost={Precision.INT8: 2.8}
 )
 def mul(out: Emitter, node: Node) -> None:
     out.add("MUL", node.inputs, node.outputs, "Mul", FusedActivationFunction=activation(node))

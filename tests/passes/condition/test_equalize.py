@@ -67,3 +67,19 @@ def test_a_quiet_branch_is_brought_up_to_its_neighbour_in_a_concat(activation):
     )
     assert graph_fidelity(source, run_until("equalize-channels", source)[0]) > 100
     assert fidelity(source, build(source).data) > 24
+
+
+def test_a_ruined_output_is_rescued_though_that_costs_more_than_the_usual_allowance():
+    rng, loudness = np.random.default_rng(0), np.geomspace(3000, 0.1, 8).reshape(8, 1, 1, 1)
+    source = model(
+        """g (float[1,3,64,64] x) => (float[1,8,64,64] y) {
+            t = Conv(x, first)  s = Sigmoid(t)  a = Mul(t, s)
+            d = Conv<group=8, pads=[1,1,1,1]>(a, second)  y = Conv(d, third)
+        }""",
+        first=rng.standard_normal((8, 3, 1, 1)) * loudness,
+        second=rng.standard_normal((8, 1, 3, 3)) / loudness,
+        third=(8, 8, 1, 1),
+    )
+    plain, equalized = (build(source, passes=passes).data for passes in (["check"], ["equalize-channels"]))
+    assert fidelity(source, plain) < 6
+    assert fidelity(source, equalized) > 12
