@@ -16,6 +16,7 @@ _UNIT = {Precision.INT8: Quant.of(1 / 256, -128, np.int8), Precision.INT16: _Q15
 _SIGNED_UNIT = {Precision.INT8: Quant.of(1 / 128, 0, np.int8), Precision.INT16: _Q15}
 _LONGEST_INT8_ROW = 500
 _INT16_REACH, _FLAT_BEYOND = 2**17, 16.0
+_COARSEST_INT16_LOGIT = 4.99  # from a step of 5 the kernel overflows; one such step already leaves under 1%
 
 
 @lowers("Sigmoid", precisions=INTEGER, fixed=_UNIT)
@@ -115,7 +116,9 @@ def _long_rows(node: Node) -> str | None:
     cost={Precision.INT8: 30.0, Precision.FLOAT: 4.0},
 )
 def softmax(out: Emitter, node: Node) -> None:
-    out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=1.0)
+    grid = node.inputs[0].quant
+    beta = min(1.0, _COARSEST_INT16_LOGIT / grid.step) if grid and grid.dtype == np.int16 else 1.0
+    out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=beta)
 
 
 declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(int8=2, int16=3))
