@@ -58,7 +58,10 @@ def extremum(out: Emitter, node: Node) -> None:
 
 
 def _prelu_objection(node: Node) -> str | None:
-    return "one slope makes it a LeakyRelu" if node.inputs[1].scalar is not None else None
+    x, slope = node.inputs
+    if slope.rank > x.rank or any(own == 1 != other for own, other in zip(x.dims[::-1], slope.dims[::-1])):
+        return "PRELU broadcasts only its slope"
+    return "one slope makes it a LeakyRelu" if slope.scalar is not None else None
 
 
 @lowers("PRelu", precisions=INT8, max_rank=4, objects=_prelu_objection, ratio={Precision.INT8: Ratio(most=64)})
