@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.backend import Node, Scale, ops
+from qcompiler.backend import Node, Precision, Ratio, Scale, ops
 from qcompiler.backends.tflite.program import Emitter
 from qcompiler.backends.tflite.table import INTEGER, NUMBERS, constant_settings, lowers, types
 from qcompiler.backends.tflite.versions import Versions, declare
+
+# Where terms cancel, the output's scale could be so fine that rescaling to it overflows 32 bits.
+_SUM_RATIO = {Precision.INT8: Ratio(most=2**22), Precision.INT16: Ratio(most=2**14)}
 
 
 def _reduce_objection(node: Node) -> str | None:
@@ -21,8 +24,8 @@ def _reduction(op: str, code: str, **row: Any) -> None:
         out.add(code, inputs, node.outputs, "Reducer", KeepDims=bool(node.attr("keepdims")))
 
 
-_reduction("ReduceMean", "MEAN", precisions=INTEGER)
-_reduction("ReduceSum", "SUM", precisions=INTEGER, dtypes=NUMBERS)
+_reduction("ReduceMean", "MEAN", precisions=INTEGER, ratio=_SUM_RATIO)
+_reduction("ReduceSum", "SUM", precisions=INTEGER, dtypes=NUMBERS, ratio=_SUM_RATIO)
 _reduction("ReduceMax", "REDUCE_MAX", precisions=INTEGER, dtypes=NUMBERS, scale=Scale.SAME)
 _reduction("ReduceMin", "REDUCE_MIN", precisions=INTEGER, dtypes=NUMBERS, scale=Scale.SAME)
 _reduction("ReduceProd", "REDUCE_PROD", dtypes=NUMBERS)
