@@ -122,8 +122,8 @@ def _check_kernels(graph, tensors, kernels):
         expected, actual, grid = simulated[node.output.name], tensors[node.output.name], node.output.quant
         if node.op in ("Div", "Log", "Rsqrt", "Reciprocal", "Pow", "Sqrt") and _at_a_pole(node, feeds):
             continue
-        if node.op == "Convert" and np.isnan(feeds.get(node.inputs[0].name, 0)).any():
-            continue  # NaN has no code. Whether it should have arisen is for the comparison of outputs to say.
+        if node.op == "Convert" and _has_no_code(node, feeds):
+            continue  # whether such a value should have arisen is for the comparison of outputs to say
         allowed = _STEPS * (grid.step if grid else 0) + max(_SHARE[node.precision], 1e-5) * _reach(
             node, expected, feeds
         )
@@ -137,6 +137,12 @@ def _at_a_pole(node, feeds):
     tensor = node.inputs[node.op == "Div"]
     real = tensor.quant.dequantize(feeds.get(tensor.name, tensor.value))
     return (real == 0).any() or (node.op not in ("Div", "Reciprocal") and (real < 0).any())
+
+
+def _has_no_code(node, feeds):
+    """NaN, or what a division by zero leaves: kernels round to int32 before they clamp."""
+    source = node.inputs[0]
+    return not source.quant and not np.all(feeds.get(source.name, 0) < 2**31 * node.output.quant.step)
 
 
 def _reach(node, expected, feeds):
