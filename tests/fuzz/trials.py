@@ -81,8 +81,8 @@ def generate(seed, ops=(), targets=()):
     if not _suits(model, sample):  # ONNX Runtime ran each node alone, but does not take them together
         return generate(seed + 2**32, ops, targets)
     longer = sample | {v.name: np.concatenate([v.array, v.array[:1] * 0.9]) for v in batched}
-    # ONNX Runtime lets empty tensors misfit, and the operands of its own ops and of losses.
-    lax = any(node.domain or node.op_type.endswith("Loss") for node in s.nodes)
+    # ONNX Runtime lets empty tensors misfit, and the operands of its own ops, of losses and of Einsum.
+    lax = any(node.domain or node.op_type.endswith(("Loss", "Einsum")) for node in s.nodes)
     checked = all(value.array.size for value in (*s.inputs, *s.constants)) and not lax
     samples = [sample, longer] if batched and checked and _fits(model, longer) and _suits(model, longer) else [sample]
     return Trial(model, samples, options)
