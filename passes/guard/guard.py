@@ -98,7 +98,7 @@ def adopt(frontier: Frontier, plan: Plan, context: Context, by: str) -> None:
     worst = listing(f"'{_name(signal.tensor)}'" for signal in freed) or "the weights"
     context.notes.append(
         f"{by} raised {len(plan.raised)} nodes around {worst}, where 8 bits lose the most: "
-        f"by estimate {before:.0f} dB becomes {after:.0f} dB, for {plan.slowdown:+.0%} in time"
+        f"by estimate {before:.0f} dB becomes {after:.0f} dB, for {plan.slowdown:+z.0%} in time"
     )
 
 
