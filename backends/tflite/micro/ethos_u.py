@@ -20,7 +20,8 @@ LOOKUP_TABLES = ("Exp", "Gelu", "Log")  # the NPU has them in integers, though M
 
 
 def ethos_rules() -> dict[str, OpRule]:
-    return {**MICRO_RULES, **{op: replace(RULES[op], precisions=INT8, cost={}) for op in LOOKUP_TABLES}}
+    tables = {op: replace(RULES[op], precisions=INT8, cost={}) for op in LOOKUP_TABLES}
+    return {**MICRO_RULES, **tables, "Sqrt": replace(RULES["Sqrt"], max_rank=RULES["Mul"].max_rank, cost={})}
 
 
 def cpu_notes(operators: Sequence[Operator]) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ from qcompiler.backends.tflite.micro.arena import arena_bytes
 from qcompiler.backends.tflite.micro.coarse import refine_coarse
 from qcompiler.backends.tflite.micro.ethos_u import cpu_notes, ethos_rules
 from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, join_in_groups, misfit
+from qcompiler.backends.tflite.micro.roots import multiply_roots
 from qcompiler.backends.tflite.micro.unsigned import quantize_through_int8
 from qcompiler.backends.tflite.steep import split_steep
 from qcompiler.backends.tflite.writer import FLATBUFFER_LIMIT, serialize
@@ -74,7 +75,7 @@ ETHOS_U = replace(
     summary="TFLite in integers only, for Arm's Vela compiler and Ethos-U NPUs",
     suffix=".ethos-u.tflite",
     rules=ethos_rules(),
-    passes=standard_passes([*_PASSES, split_steep]),  # Micro's kernel is exact, but LiteRT's interpolates
+    passes=standard_passes([*_PASSES, multiply_roots, split_steep]),  # LiteRT's Rsqrt interpolates
     emit=emit_ethos,
     runner=LITERT,
     ladder=(Precision.INT16,),

@@ -27,6 +27,7 @@ NET = model(
     dense=(5, 8),
 )
 RSQRT = model("m (float[1,400] x) => (float[1,400] y) <float power = {-0.5}> { y = Pow(x, power) }")
+SQRT = model("m (float[1,400] x) => (float[1,400] y) <float power = {0.5}> { y = Pow(x, power) }")
 NEAR_ZERO = [{"x": np.geomspace(5e-4, 1, 400, dtype=np.float32)[None]}]
 IN_INT16 = {"calibration": NEAR_ZERO, "keep_int16": ["op:Pow"]}
 
@@ -95,7 +96,14 @@ def test_rsqrt_is_accurate_near_zero_where_kernels_interpolate():
     np.testing.assert_allclose(run_tflite(data, NEAR_ZERO)[0]["y"], NEAR_ZERO[0]["x"] ** -0.5, rtol=0.05)
 
 
-@pytest.mark.parametrize(("proto", "options"), [(NET, {"channels_last": True}), (RSQRT, IN_INT16)])
+@pytest.mark.parametrize("kernels", ["reference", "xnnpack"])
+def test_a_root_is_accurate_from_zero_up_on_the_npu_target(kernels):
+    feeds = [{"x": np.linspace(0, 1, 400, dtype=np.float32)[None] ** 2}]
+    data = build(SQRT, "tflite-ethos-u", **IN_INT16).data
+    np.testing.assert_allclose(run_tflite(data, feeds, kernels)[0]["y"], feeds[0]["x"] ** 0.5, atol=0.015)
+
+
+@pytest.mark.parametrize(("proto", "options"), [(NET, {"channels_last": True}), (RSQRT, IN_INT16), (SQRT, IN_INT16)])
 def test_vela_leaves_nothing_to_the_cpu(proto, options, tmp_path):
     pytest.importorskip("ethosu.vela")
     build(proto, "tflite-ethos-u", io="int8", **options).save(tmp_path / "net.tflite")
