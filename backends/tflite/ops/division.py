@@ -58,14 +58,20 @@ def _divide_codes(out: Emitter, node: Node) -> None:
     halves = apply("DIV", y, apply("MUL", x, above, gain.numerator), apply("MUL", divisor, below, gain.denominator))
     strides = apply("SUB", y, halves, apply("DIV", y, halves, 2))  # DIV truncates; this rounds
     ends = _grid(y).quantize(np.clip(_grid(y).bounds, *node.attrs.get("_clamp", (None, None))))
-    for code, end in zip(("MAXIMUM", "MINIMUM"), ends):
-        strides = apply(code, y, strides, int((int(end) - _zero(y)) / stride))
-    steps = apply("MUL", y, strides, stride) if stride > 1 else strides
+    low, high = (int(end) - _zero(y) for end in ends)
+
+    def clamp(values: Slot, least: int, most: int) -> Slot:
+        return apply("MINIMUM", y, apply("MAXIMUM", y, values, least), most)
+
+    steps = clamp(strides, math.floor(low / stride), math.ceil(high / stride))
+    if stride > 1:
+        steps = clamp(apply("MUL", y, steps, stride), low, high)
     out.add("CAST", [apply("ADD", y, steps, _zero(y))], [y])
 
 
 def _gain(wanted: float) -> tuple[Fraction, int]:
     """A fraction whose terms overflow no product, and the whole factor that is left over."""
+    wanted = min(wanted, 2 * _LARGEST_FACTOR**2)  # from here up, every quotient but zero saturates
     stride = math.ceil(wanted / _LARGEST_FACTOR)
     return Fraction(wanted / stride).limit_denominator(int(_LARGEST_FACTOR / max(wanted / stride, 1))), stride
 
