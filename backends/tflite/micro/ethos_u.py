@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qcompiler.backend import OpRule
-from qcompiler.backends.tflite.micro.kernels import MICRO_RULES
+from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, misfit
 from qcompiler.backends.tflite.ops import RULES
 from qcompiler.backends.tflite.program import Operator
 from qcompiler.backends.tflite.table import INT8
@@ -22,6 +22,10 @@ LOOKUP_TABLES = ("Exp", "Gelu", "Log")  # the NPU has them in integers, though M
 def ethos_rules() -> dict[str, OpRule]:
     tables = {op: replace(RULES[op], precisions=INT8, cost={}) for op in LOOKUP_TABLES}
     return {**MICRO_RULES, **tables, "Sqrt": replace(RULES["Sqrt"], max_rank=RULES["Mul"].max_rank, cost={})}
+
+
+def ethos_misfit(operator: Operator) -> str | None:
+    return None if operator.code.title() in LOOKUP_TABLES else misfit(operator)
 
 
 def cpu_notes(operators: Sequence[Operator]) -> tuple[str, ...]:
