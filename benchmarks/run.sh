@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh SUITE WORK: score qcompile and its peers with the suite's scoreboard, and rewrite the tables in the docs.
-# WORK is a scratch folder for models, peers and results. This takes about an hour and a half on two cores.
+# WORK is a scratch folder for models, peers and results. This takes one to two hours on two cores.
 set -euo pipefail
 suite=$1 work=$2 here=$(dirname "$0")
 cnns=(resnet18 resnet50 yolox_nano deeplab_v3 ultraface super_resolution)
