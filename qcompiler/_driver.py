@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from qcompiler._destinations import check_outputs
 from qcompiler._files import scratch_folder
 from qcompiler._inspection import Inspector
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, choose_passes, run_passes
-from qcompiler._preflight import check_outputs, configured_target
+from qcompiler._preflight import configured_target
 from qcompiler._progress import Progress
 from qcompiler._result import Result
 from qcompiler._selectors import resolve_selectors

@@ -1,11 +1,8 @@
-"""What is checked before any work: that the options suit the target, and that the outputs can be written."""
+"""Checking, before any work, that the options suit the target."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from qcompiler._errors import CompileError, UsageError
+from qcompiler._errors import UsageError
 from qcompiler._options import SPECS, Options
 from qcompiler._registry import load_target
 from qcompiler._target import Target
@@ -39,21 +36,3 @@ def configured_target(options: Options) -> Target:
     )
     target = replace(target, scheme=scheme, integer_only=target.integer_only or options.integer_only)
     return target.configure(target, options) if target.configure else target
-
-
-def check_outputs(model: Any, options: Options, folder: Path) -> None:
-    for path in (folder / name for name in (options.output, *options.report) if name):
-        if path.is_dir():
-            raise UsageError(f"{path} is a folder; name the file to write")
-        inputs = [
-            given
-            for given in (model, options.calib, options.eval, options.labels)
-            if isinstance(given, str | os.PathLike)
-        ]
-        if path.exists() and any(Path(given).exists() and path.samefile(given) for given in inputs):
-            raise UsageError(f"{path} is an input of this compile; name another file to write")
-        parent = next(parent for parent in path.absolute().parents if parent.exists())
-        if not parent.is_dir():
-            raise UsageError(f"cannot write {path}: {parent} is not a folder")
-        if not os.access(parent, os.W_OK) and not path.is_char_device():
-            raise CompileError(f"cannot write {path}: {parent} is read-only")

@@ -7,8 +7,9 @@ from typing import Any
 from qcompiler._errors import UsageError
 from qcompiler._files import scratch_folder
 from qcompiler._pass_manager import Context
-from qcompiler.calibration.dataset import Samples, read_samples
 from qcompiler.calibration.ports import Feeds
+from qcompiler.calibration.reading import read_samples
+from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph
 from qcompiler.verify.judge import SourceFails
 from qcompiler.verify.running import available

@@ -15,7 +15,7 @@ from typing import Any
 import qcompiler
 from qcompiler._registry import GROUP
 from qcompiler.batch.jobs import Job
-from qcompiler.calibration.dataset import SUFFIXES, sample_files
+from qcompiler.calibration.reading import SUFFIXES, sample_files
 from qcompiler.frontends.onnx_file import data_files
 
 _INPUTS = ("calib", "eval", "labels")

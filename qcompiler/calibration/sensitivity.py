@@ -1,10 +1,10 @@
 """Annotating tensors with histograms weighted by their effect on the outputs."""
 
 from qcompiler._pass_manager import Context
-from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.gradients import Tracer
 from qcompiler.calibration.histograms import Histogram
 from qcompiler.calibration.noise import step_of
+from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph, Precision, ops
 
 _MOST_SAMPLES = 128

@@ -11,8 +11,8 @@ from qcompiler._files import scratch_folder
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, choose_passes, run_passes
 from qcompiler._text import counted
-from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.ports import Feeds
+from qcompiler.calibration.samples import Samples
 from qcompiler.finished.formats import ModelFile, identify, open_model
 from qcompiler.finished.ports import Pair, pair_ports
 from qcompiler.ir import Graph

@@ -12,8 +12,8 @@ import onnx
 from qcompiler._errors import InternalError, first_line
 from qcompiler._files import scratch_folder, write_files
 from qcompiler._target import Artifact, Target
-from qcompiler.calibration.dataset import Samples
 from qcompiler.calibration.ports import Feeds
+from qcompiler.calibration.samples import Samples
 from qcompiler.frontends.interface import Interface
 from qcompiler.frontends.onnx_file import Source
 from qcompiler.ir import Graph, Tensor

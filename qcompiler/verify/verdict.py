@@ -6,7 +6,7 @@ from qcompiler._errors import CompileError, UsageError, listing
 from qcompiler._pass_manager import Context
 from qcompiler._target import Artifact
 from qcompiler._text import counted
-from qcompiler.calibration.dataset import Samples
+from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph
 from qcompiler.verify.judge import SourceFails
 from qcompiler.verify.running import available

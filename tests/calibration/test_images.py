@@ -4,8 +4,8 @@ from PIL import ExifTags, Image
 
 import qcompiler
 from qcompiler._options import parse_options
-from qcompiler.calibration.dataset import read_samples
 from qcompiler.calibration.ports import Port
+from qcompiler.calibration.reading import read_samples
 from tests.calibration.test_dataset import compiled
 from tests.support import model
 
