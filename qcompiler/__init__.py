@@ -5,6 +5,10 @@ The public API is `__all__` here, in `qcompiler.backend` and in `qcompiler.testi
 
 from pathlib import Path as _Path
 
+from qcompiler._telemetry import turn_off_telemetry as _turn_off_telemetry
+
+_turn_off_telemetry()  # before anything imports ONNX Runtime
+
 _here = _Path(__file__).parent
 if __name__ == "qcompiler" and not (_here / "passes").is_dir():  # in a checkout, passes/ and backends/ are siblings
     __path__.append(str(_here.parent))

@@ -4,17 +4,19 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from qcompiler._telemetry import NO_TELEMETRY
 
 _TETHER = Path(__file__).with_name("_tether.py")
 
 
 @contextmanager
 def python_child(
-    script: Path, arguments: Sequence[Path], scratch: Path, **popen: Any
+    script: Path, arguments: Sequence[Path], scratch: Path, env: Mapping[str, str] = os.environ, **popen: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run a script, with both its streams on `stdout`, until the block ends.
 
@@ -25,7 +27,13 @@ def python_child(
     command = [sys.executable, "-P", *map(str, (_TETHER, scratch, script, *arguments))]
     try:
         with subprocess.Popen(
-            command, stdin=watched, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True, **popen
+            command,
+            stdin=watched,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            env={**env, **NO_TELEMETRY},
+            **popen,
         ) as child:
             try:
                 yield child

@@ -10,13 +10,21 @@ import sys
 import threading
 
 
-def _exit_with_parent(scratch: str) -> None:
-    os.read(0, 1)
+def _take_standard_input() -> int:
+    """On Windows a pending read of standard input blocks every DLL that looks at it as it loads, as numpy's do."""
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123 (a device, not a path)
+        os.dup2(nothing.fileno(), 0)  # which on Windows also replaces the process's standard handle
+    return pipe
+
+
+def _exit_with_parent(pipe: int, scratch: str) -> None:
+    os.read(pipe, 1)
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_exit_with_parent, args=sys.argv[1:2], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(_take_standard_input(), sys.argv[1]), daemon=True).start()
     del sys.argv[:2]
     runpy.run_path(sys.argv[0], run_name="__main__")

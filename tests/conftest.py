@@ -1,5 +1,7 @@
 import pytest
 
+import qcompiler  # noqa: F401 (before a test imports ONNX Runtime, so that its telemetry is off)
+
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):

@@ -1,14 +1,17 @@
 """`make demo`: compile a small CNN to int8 TFLite, calibrating on images, and measure both models' accuracy."""
 
+import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 from drawing import MEAN, STD, as_inputs, draw_digits
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it is imported
+import onnxruntime
 
 SOURCE = Path(__file__).with_name("digits.onnx")
 CALIBRATION_PICTURES, TEST_PICTURES = 200, 2000
