@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler._config import read_config
-from qcompiler._options import Options, option_name, parse_options
+from qcompiler._options import Options, by_option_name, parse_options
 from qcompiler._result import Result
 
 
@@ -20,5 +20,5 @@ def compile(model: Any, **options: Any) -> Result:
 
 def gather_options(given: dict[str, Any]) -> Options:
     """The options, over those in the file under the key `config`."""
-    explicit = {option_name(key): value for key, value in given.items() if key != "config" and value is not None}
+    explicit = by_option_name({key: value for key, value in given.items() if key != "config"})
     return parse_options((read_config(Path(given["config"])) if given.get("config") else {}) | explicit)

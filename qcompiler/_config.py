@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler._errors import UsageError
-from qcompiler._options import SPECS, option_name, parse_value
+from qcompiler._options import SPECS, by_option_name, parse_value
 
 FORMAT_VERSION = 1
 _SLIPS = {
@@ -47,11 +47,11 @@ def _the_line(text: str, message: str) -> str:
 def resolve(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Checked options under their field names, with paths put under the folder."""
     settings = {}
-    for key, value in table.items():
-        name, parsed = option_name(key), parse_value(key, value)
+    for name, value in by_option_name(table).items():
+        parsed = parse_value(name, value)
         if name in SPECS and SPECS[name].is_path:
             if not isinstance(parsed, Path | tuple):
-                raise UsageError(f"{key} must be a path, not {value!r}")
+                raise UsageError(f"{name} must be a path, not {value!r}")
             value = folder / parsed if isinstance(parsed, Path) else [folder / item for item in parsed]
         settings[name] = value
     return settings

@@ -140,6 +140,15 @@ def option_name(key: str) -> str:
     return name
 
 
+def by_option_name(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are not None, under their field names. Of two spellings of one option, neither may win."""
+    spellings: dict[str, str] = {}
+    for key in (key for key, value in given.items() if value is not None):
+        if (first := spellings.setdefault(option_name(key), key)) != key:
+            raise UsageError(f"'{first}' and '{key}' are two spellings of one option: give only one")
+    return {name: given[key] for name, key in spellings.items()}
+
+
 def parse_value(key: str, value: Any) -> Any:
     """One option's value, typed on a command line or given as a Python or TOML value."""
     name = option_name(key)
@@ -150,7 +159,7 @@ def parse_value(key: str, value: Any) -> Any:
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
-    options = Options(**{option_name(k): parse_value(k, v) for k, v in given.items() if v is not None})
+    options = Options(**{name: parse_value(name, value) for name, value in by_option_name(given).items()})
     if (options.metric is None) != (options.max_drop is None):
         raise UsageError("metric and max_drop go together: the metric may fall by at most max_drop")
     if options.integer_only and (options.keep_float or options.fixed_range == "float"):

@@ -2,6 +2,7 @@ import pytest
 
 from qcompiler import UsageError
 from qcompiler._api import gather_options
+from qcompiler.batch.jobs import read_jobs
 
 
 def options(folder, content, **flags):
@@ -26,8 +27,22 @@ def test_flags_win_and_paths_are_relative_to_the_file(tmp_path):
         ("std = 1".encode("utf-16"), "not UTF-8"),
         ("keep-float = 'a'", "Nearest: keep_float"),
         ("calib = [1]", "must be a path"),
+        ("calib = 'a'\ncalibration = 'b'", "'calib' and 'calibration' are two spellings"),
     ],
 )
 def test_a_slip_is_named(tmp_path, content, cause):
     with pytest.raises(UsageError, match=cause):
         options(tmp_path, content)
+
+
+@pytest.mark.parametrize("keys", [("calib", "calibration"), ("eval", "evaluation"), ("for", "for_")])
+def test_two_spellings_of_one_option_are_refused(tmp_path, keys):
+    with pytest.raises(UsageError, match="two spellings"):
+        gather_options(dict.fromkeys(keys, "mediapipe"))
+    (tmp_path / "jobs.toml").write_text("[[job]]\nmodel = 'm.onnx'\n" + "".join(f"{k} = 'mediapipe'\n" for k in keys))
+    with pytest.raises(UsageError, match=r"job 1: .* two spellings"):
+        read_jobs(tmp_path / "jobs.toml")
+
+
+def test_a_keyword_wins_over_another_spelling_in_the_file(tmp_path):
+    assert options(tmp_path, "calib = 'a'", calibration="b", calib=None).calib.name == "b"
