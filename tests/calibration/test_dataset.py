@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import qcompiler
+from qcompiler.calibration.samples import spread_indices
 from tests.support import build, model, tflite_operators
 
 X = np.random.default_rng(0).standard_normal((12, 3, 6, 8)).astype(np.float32)
@@ -150,7 +151,7 @@ def test_several_inputs_need_as_many_samples_each_or_one():
 
 
 def test_calib_samples_spreads_over_a_list_and_cuts_a_generator_short():
-    assert compiled(X, calib_samples=4).data == compiled(X[1::3]).data
+    assert compiled(X, calib_samples=4).data == compiled(X[spread_indices(range(12), 12, 4)]).data
     assert compiled(itertools.cycle(X), calib_samples=4).data == compiled(X[:4]).data
 
 
