@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,4 +22,5 @@ def compile(model: Any, **options: Any) -> Result:
 def gather_options(given: dict[str, Any]) -> Options:
     """The options, over those in the file under the key `config`."""
     explicit = by_option_name({key: value for key, value in given.items() if key != "config"})
-    return parse_options((read_config(Path(given["config"])) if given.get("config") else {}) | explicit)
+    config = Path(given["config"]) if given.get("config") else None
+    return replace(parse_options((read_config(config) if config else {}) | explicit), config=config)

@@ -46,7 +46,7 @@ class Options:
 
     # fmt: off
     output: Path | None = _main(
-        "-o --output", "FILE", values.path, "default: model.int8.tflite and so on, in this folder", is_path=True)
+        "-o --output", "FILE", values.file_path, "default: model.int8.tflite and so on, in this folder", is_path=True)
     target: str = _main("--target", "NAME", values.text, "see `qcompile targets`; default: tflite-int8", "tflite-int8")
     opt_level: int = _main(
         "-O --opt-level", "0|1|2|3", values.integer(0, 3), "0 legal, 1 fast, 2 accurate (default), 3 searched", 2)
@@ -111,6 +111,8 @@ class Options:
     time_passes: bool = _debug("--time-passes", "", values.switch, "print the time that each pass takes")
     no_verify: bool = _debug("--no-verify", "", values.switch, "do not run the compiled file")
     # fmt: on
+
+    config: Path | None = None  # the file that some of these came from
 
     # Python only
     example_inputs: Any = None

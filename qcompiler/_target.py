@@ -156,6 +156,8 @@ class Target:
     options: frozenset[str] = frozenset()  # which of consumer, opset and runtime_version it takes
     # Returns the target as these options change it: an older runtime has fewer kernels.
     configure: Callable[[Target, Options], Target] | None = None
+    # What an output may end in besides the suffix, each with the extensions of the files that go beside it.
+    other_extensions: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def quantizes(self) -> bool:

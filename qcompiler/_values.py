@@ -38,8 +38,15 @@ def path(value: Any) -> Path:
     return Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
+def file_path(value: Any) -> Path:
+    parsed = path(value)
+    if os.path.basename(value) in ("", ".", ".."):  # noqa: PTH119 (a Path forgets a trailing slash)
+        raise ValueError(f"'{value}' is a folder; name the file to write in it")
+    return parsed
+
+
 def report_path(value: Any) -> Path:
-    if path(value).suffix.lower() not in (".json", ".html"):
+    if file_path(value).suffix.lower() not in (".json", ".html"):
         raise ValueError(f"'{value}' must end in .json or .html")
     return path(value)
 

@@ -71,6 +71,7 @@ MICRO = Target(
     decompositions={"Concat": [join_in_groups]},
     static_shapes=True,
     file_format=TFLITE,
+    other_extensions=dict.fromkeys(c_array.SUFFIXES, (".h",)),
 )
 ETHOS_U = replace(
     MICRO,
@@ -81,6 +82,7 @@ ETHOS_U = replace(
     passes=standard_passes([*_PASSES, multiply_roots, split_steep]),  # LiteRT's Rsqrt interpolates
     emit=emit_ethos,
     runner=LITERT,
+    other_extensions={},
     ladder=(Precision.INT16,),
     integer_only=True,
 )
