@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qcompiler._destinations import check_outputs
+from qcompiler._destinations import check_compile
 from qcompiler._files import scratch_folder
 from qcompiler._inspection import Inspector
 from qcompiler._options import Options
@@ -30,7 +30,7 @@ def compile_model(model: Any, options: Options, progress: Progress | None = None
     """Writes the reports and the output that the options name, in `folder`; the output only if every gate passes."""
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
-    check_outputs(model, options, folder)
+    inputs = check_compile(model, options, target, folder)
     with scratch_folder() as scratch:
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
@@ -43,7 +43,7 @@ def compile_model(model: Any, options: Options, progress: Progress | None = None
             verdict = verify(artifact, graph, context)
         compilation = Compilation(graph, context, inspector, artifact, verdict)
         advise(compilation)
-        result = Result(compilation)
+        result = Result(compilation, inputs)
     for path in options.report:
         result.save_report(folder / path)
     apply_gates(verdict, context)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qcompiler._target import Target
 
 GROUP = "qcompiler.backends"
+_BUILT_IN = "qcompiler.backends."
 
 
 def target_names() -> list[str]:
@@ -19,11 +20,19 @@ def target_names() -> list[str]:
 
 def load_target(name: str) -> Target:
     """Import only this target's plugin, so that a broken one affects no other."""
+    return _load(entry_point(name))
+
+
+def is_built_in(name: str) -> bool:
+    return any(entry.value.startswith(_BUILT_IN) for entry in entry_points(group=GROUP, name=name))
+
+
+def entry_point(name: str) -> EntryPoint:
     found = entry_points(group=GROUP, name=name)
     if not found:
         raise UsageError(f"unknown target '{name}'. {nearest(name, target_names())}")
     # Where two packages claim a name, a built-in target keeps it.
-    return _load(min(found, key=lambda entry: (not entry.value.startswith("qcompiler.backends."), entry.value)))
+    return min(found, key=lambda entry: (not entry.value.startswith(_BUILT_IN), entry.value))
 
 
 def _load(entry: EntryPoint) -> Target:

@@ -1,21 +1,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qcompiler._errors import CompileError
+from qcompiler._errors import CompileError, UsageError
+from qcompiler._values import file_path
 
 if TYPE_CHECKING:
+    from qcompiler._destinations import Use
     from qcompiler.report.compilation import Compilation
 
 
 class Result:
     """A compiled and verified model, as `compile` returns it."""
 
-    def __init__(self, compilation: Compilation) -> None:
-        self._compilation = compilation
+    def __init__(self, compilation: Compilation, inputs: Sequence[Use]) -> None:
+        self._compilation, self._inputs = compilation, inputs
+        self._saved_models: list[Use] = []
+        self._saved_reports: list[Use] = []
 
     @cached_property
     def data(self) -> bytes:
@@ -40,15 +46,32 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. If that fails, a file that was there stays as it was."""
+        from qcompiler._destinations import check_writes, model_uses
         from qcompiler._files import write_files
 
-        write_files(Path(path).parent, self._compilation.artifact.files(Path(path).name))
+        file = _file_path(path)
+        files = self._compilation.artifact.files(file.name)
+        uses = model_uses(file, files, self._compilation.context.target)
+        check_writes(uses, [*self._inputs, *self._saved_reports])
+        write_files(file.parent, files)
+        self._saved_models += [replace(use, path=use.path.absolute()) for use in uses]
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as HTML if the name ends in .html and otherwise as JSON."""
+        from qcompiler._destinations import check_writes, record_use
         from qcompiler.report.document import write_report
 
-        write_report(self.report, Path(path))
+        use = record_use(_file_path(path), "a report")
+        check_writes([use], [*self._inputs, *self._saved_models])
+        write_report(self.report, use.path)
+        self._saved_reports.append(replace(use, path=use.path.absolute()))
+
+
+def _file_path(path: str | os.PathLike[str]) -> Path:
+    try:
+        return file_path(path)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def compilation_of(result: Result) -> Compilation:

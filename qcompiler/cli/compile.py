@@ -27,12 +27,15 @@ def run(given: Namespace) -> int:
     if not model.suffix and not model.exists():
         raise UsageError(f"'{model}' is neither a model file nor a command. {nearest(str(model), COMMANDS)}")
 
+    from qcompiler._destinations import check_default_output
     from qcompiler._driver import compile_model
     from qcompiler._registry import load_target
     from qcompiler.cli.progress import terminal_progress
     from qcompiler.cli.summary import summary, timings
 
     output = options.output or Path(model.stem + load_target(options.target).suffix)
+    if not options.output:
+        check_default_output(output, options.target)
     with terminal_progress(quiet, verbose) as progress:
         result = compile_model(model, replace(options, output=output), progress)
     if not quiet:

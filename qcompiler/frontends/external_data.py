@@ -20,7 +20,7 @@ def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
 
 def data_file(tensor: onnx.TensorProto, model: Path | None) -> Path:
     """The file that holds this constant. A model may read only from its own folder."""
-    location, about = _location(tensor), _about(tensor, model)
+    location, about = location_of(tensor), _about(tensor, model)
     if model is None:
         raise UsageError(f"{about}: pass the model's path, or load it with its data")
     if Path(location).is_absolute() or ".." in Path(location).parts:
@@ -55,9 +55,9 @@ def read_external(tensor: onnx.TensorProto, model: Path | None) -> Array:
     return numpy_helper.to_array(onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw))
 
 
-def _location(tensor: onnx.TensorProto) -> str:
+def location_of(tensor: onnx.TensorProto) -> str:
     return {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
 
 
 def _about(tensor: onnx.TensorProto, model: Path | None) -> str:
-    return f"{model or 'the model'} keeps '{tensor.name}' in the external data file '{_location(tensor)}'"
+    return f"{model or 'the model'} keeps '{tensor.name}' in the external data file '{location_of(tensor)}'"

@@ -1,5 +1,6 @@
 """Reading an ONNX model, with its large constants taken out of the proto."""
 
+import mmap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from onnx import external_data_helper, numpy_helper
 
 from qcompiler._errors import CompileError, UsageError, first_line
 from qcompiler._limits import MAX_NESTING
-from qcompiler.frontends.external_data import LFS_POINTER, data_file, external_tensors, read_external
+from qcompiler.frontends.external_data import LFS_POINTER, data_file, external_tensors, location_of, read_external
 from qcompiler.frontends.sizes import check_size
 from qcompiler.ir.quant import Array
 from qcompiler.ir.sessions import SplitModel, is_large, placeholder
@@ -45,8 +46,26 @@ def read_onnx(path: Path) -> Source:
 
 
 def data_files(path: Path) -> list[Path]:
-    """The files that hold a model's external data."""
-    return list(dict.fromkeys(data_file(tensor, path) for tensor in external_tensors(_parse(path))))
+    """The files that hold a model's external data. Raises CompileError if one, or the model, cannot be read."""
+    return list(dict.fromkeys(data_file(tensor, path) for tensor in _external_tensors_in(path)))
+
+
+def named_data_files(path: Path) -> list[Path]:
+    """Where a model says that its external data is, rightly or not. A model that cannot be read names none."""
+    try:
+        return list(dict.fromkeys(path.parent / location_of(tensor) for tensor in _external_tensors_in(path)))
+    except (CompileError, OSError):
+        return []
+
+
+def _external_tensors_in(path: Path) -> list[onnx.TensorProto]:
+    if path.suffix == ".pt2":
+        return []
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(b"location") < 0:  # a search for the key that names the file is far cheaper than parsing
+                return []
+    return external_tensors(_parse(path))
 
 
 def _parse(path: Path) -> onnx.ModelProto:

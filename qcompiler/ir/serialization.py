@@ -17,6 +17,7 @@ def onnx_files(exported: SplitModel, name: str, limit: int = PROTOBUF_LIMIT) -> 
     """The model under `name`. Past `limit` bytes, its weights go to `name`.data."""
     model, arrays = onnx.ModelProto(), exported.arrays
     model.CopyFrom(exported.model)
+    model.producer_name = model.producer_name or "qcompiler"  # by which a later run knows the file for its own
     if sum(array.nbytes for array in arrays.values()) > limit:
         return {f"{name}.data": _point_outside(model, exported, f"{name}.data"), name: [model.SerializeToString()]}
     large = [tensor for tensor in exported.model.graph.initializer if tensor.name in arrays]
