@@ -15,7 +15,6 @@ from qcompiler._result import Result
 from qcompiler._selectors import resolve_selectors
 from qcompiler._target import Target
 from qcompiler.calibration.dataset import load_dataset
-from qcompiler.calibration.images import unit_warning
 from qcompiler.frontends.interface import change_interface
 from qcompiler.frontends.load import read_source, to_graph
 from qcompiler.frontends.roles import describe_inputs
@@ -63,6 +62,4 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
         options, target, replace(data, ports=ports, adapt=interface.adapt), Judge(source, gone, interface), selections
     )
     check_measurable(context)
-    if warning := unit_warning(options):
-        context.warn(warning)
     return graph, context
