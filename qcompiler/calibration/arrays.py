@@ -182,6 +182,20 @@ def batch(item: Any, ports: Sequence[Port], where: str) -> list[Loader]:
     return stacked(arrays, ports, where)
 
 
+def fits(path: Path, ports: Sequence[Port], whole: bool = False) -> bool:
+    """Whether a file holds samples for these inputs, by its headers. With `whole`, exactly one."""
+    try:
+        members = _members(path, ports)
+        stacked(members, ports, str(path))
+    except UsageError:
+        return False
+    return all(
+        (port.dtype.kind in "iub") == (members[port.name].dtype.kind in "iub")
+        and (not whole or port.takes(members[port.name].shape))
+        for port in ports
+    )
+
+
 def sample_file(path: Path, ports: Sequence[Port]) -> Feeds:
     return conform({name: member.read() for name, member in _members(path, ports).items()}, ports, str(path))
 

@@ -1,22 +1,23 @@
 """From image files to model inputs."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
-from qcompiler._errors import UsageError, first_line
+from qcompiler._errors import UsageError
 from qcompiler._options import Options
+from qcompiler.calibration.depths import BYTE_WHITE, TOP_BYTE, Depth, Scale, choose_scales
+from qcompiler.calibration.image_files import opened
+from qcompiler.calibration.image_flags import check_integer_images
 from qcompiler.calibration.ports import Feeds, Port
-from qcompiler.frontends.external_data import LFS_POINTER
+from qcompiler.calibration.samples import Samples, spread_indices
 from qcompiler.ir import Array
 
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"}
-)
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _LETTERBOX_GRAY = 114
 _COMMON_CHOICES = """
@@ -43,6 +44,8 @@ class Normalization:
                 f"wrong range verifies well and is useless. Common choices:{_COMMON_CHOICES}"
             )
         mean, std = options.mean or (0.0,), options.std or (1.0,)
+        if port.dtype == np.uint8:  # it takes pixels, and the flags are for a float input beside it
+            mean, std = (0.0,), (1.0,)
         for flag, given in (("--mean", mean), ("--std", std)):
             if len(given) not in (1, channels):
                 raise UsageError(f"{flag} has {len(given)} values, but '{port.name}' has {channels} channels")
@@ -70,12 +73,6 @@ class Normalization:
         )
 
 
-def unit_warning(options: Options) -> str | None:
-    if (options.std and max(options.std) < 1) or (options.mean and 0 < max(options.mean) < 1):
-        return "--mean and --std look like 0..1 units, but pixels are 0..255: multiply both by 255"
-    return None
-
-
 def channel_count(port: Port) -> int:
     assert port.shape is not None and port.channel_axis is not None
     channels = port.shape[port.channel_axis]
@@ -91,7 +88,11 @@ def image_size(port: Port, fallback: tuple[int, int]) -> tuple[int, int]:
     return height if isinstance(height, int) else fallback[0], width if isinstance(width, int) else fallback[1]
 
 
-def check_ports(ports: Sequence[Port], where: str) -> Port:
+def can_feed(ports: Sequence[Port]) -> bool:
+    return len(ports) == 1 and ports[0].channel_axis is not None
+
+
+def _check_ports(ports: Sequence[Port], where: str) -> Port:
     """The one input that images can feed."""
     images = [port for port in ports if port.channel_axis is not None and channel_count(port) in _MODES]
     if not images:
@@ -105,28 +106,42 @@ def check_ports(ports: Sequence[Port], where: str) -> Port:
     return images[0]
 
 
-def read_image(path: Path, port: Port, normalization: Normalization, resize: str) -> Feeds:
-    image = _decoded(path, _MODES[channel_count(port)])
+def from_files(files: Sequence[Path], where: str, ports: Sequence[Port], options: Options, most: int | None) -> Samples:
+    """At most `most`. They are picked first, since choosing the pixels' units opens every one."""
+    port = _check_ports(ports, where)
+    check_integer_images(ports, options)
+    normalization = Normalization.of(port, options)
+    places = spread_indices(range(len(files)), len(files), most or len(files))
+    scales = choose_scales([files[place] for place in places], port, options)
+    loaders = (partial(_read_image, files[place], port, scales, normalization, options.resize) for place in places)
+    return Samples(tuple(loaders), from_images=True, places=tuple(places), whole=len(files))
+
+
+def _read_image(
+    path: Path, port: Port, scales: Mapping[Depth, Scale], normalization: Normalization, resize: str
+) -> Feeds:
+    channels = channel_count(port)
+    with opened(path) as file:
+        scale = scales[Depth.of(file)]
+        image = ImageOps.exif_transpose(file)
+        if scale == TOP_BYTE:  # Pillow clips 16-bit samples rather than scaling them
+            image, scale = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)), Scale()
+        if image.mode == "F" or image.mode.startswith("I"):
+            plane = Image.fromarray(np.asarray(image, np.float32) * np.float32(scale.gain))
+            gray = _fitted(plane, port, resize, _LETTERBOX_GRAY * scale.white / BYTE_WHITE)
+            bands = [np.full_like(gray, scale.white) if band == "A" else gray for band in _MODES[channels]]
+            pixels = np.concatenate(bands, axis=-1)
+        else:
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert(_MODES[channels])
+            pixels = _fitted(image, port, resize, (_LETTERBOX_GRAY,) * channels) * np.float32(scale.gain)
+    return {port.name: normalization.to_input(pixels, port)}
+
+
+def _fitted(image: Image.Image, port: Port, resize: str, padding: Any) -> Array:
+    """HWC values, at the input's size."""
     size, method = image_size(port, (image.height, image.width))[::-1], Image.Resampling.BILINEAR
     if resize == "crop":
         image = ImageOps.fit(image, size, method)
     elif resize == "letterbox":
-        image = ImageOps.pad(image, size, method, (_LETTERBOX_GRAY,) * len(image.getbands()))
-    return {port.name: normalization.to_input(np.atleast_3d(np.asarray(image.resize(size, method))), port)}
-
-
-def _decoded(path: Path, mode: str) -> Image.Image:
-    """Upright, and in this mode. Pillow warns of odd EXIF data and of a phone's largest photos, and reads both."""
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # Pillow clips 16-bit samples rather than scaling them
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert("RGBA" if image.has_transparency_data else "RGB").convert(mode)
-    except UnidentifiedImageError:
-        with path.open("rb") as stream:
-            pointer = stream.read(len(LFS_POINTER)) == LFS_POINTER
-        cause = "it is a Git LFS pointer: run `git lfs pull`" if pointer else "it is empty, damaged or not an image"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = first_line(error)
-    raise UsageError(f"cannot read the image {path}: {cause}")
+        image = ImageOps.pad(image, size, method, padding)
+    return np.atleast_3d(np.asarray(image.resize(size, method)))

@@ -21,6 +21,7 @@ class Port:
     shape: tuple[Dim, ...] | None
     channel_axis: int | None = None  # if it is an image
     index_limit: int | None = None  # if it indexes a table: the table's length
+    spreads_infinity: bool = False  # whether an op sums its values before any makes -inf harmless, as for a mask
 
     def fits(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
@@ -63,6 +64,11 @@ class Port:
             result = array.astype(self.dtype, copy=False)
         if self.dtype.kind == "f" and not (result < np.inf).all():  # -inf is how masks are written
             raise UsageError(f"{where}: '{self.name}' holds NaN or infinity")
+        if self.spreads_infinity and np.isneginf(result).any():
+            raise UsageError(
+                f"{where}: '{self.name}' holds -infinity, which only a mask may. "
+                "If it is the log of zero, add a small floor before the log."
+            )
         if not wants_reals and not np.array_equal(result, array):
             raise UsageError(f"{where}: '{self.name}' holds values that do not fit the model's {self.dtype}")
         return result

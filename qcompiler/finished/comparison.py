@@ -11,6 +11,7 @@ from qcompiler._files import scratch_folder
 from qcompiler._options import Options
 from qcompiler._pass_manager import Context, choose_passes, run_passes
 from qcompiler._text import counted
+from qcompiler.calibration.image_flags import check_image_flags
 from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.samples import Samples
 from qcompiler.finished.formats import ModelFile, identify, open_model
@@ -43,9 +44,13 @@ def compare(source: Path, file: ModelFile, options: Options) -> tuple[Verdict, C
     """The context holds the warnings, and the gates to apply."""
     # Only its first passes run, and whether it quantizes sets the bar for a good score.
     target = min(file.targets, key=lambda each: (each.quantizes != file.contents.quantized, each.static_shapes))
+    if options.calib and options.eval:
+        raise UsageError("--calib means the same as --eval here: give only one")
     options = replace(options, calib=None, eval=options.eval or options.calib)
     with scratch_folder() as scratch:
         graph, context = prepare(source, options, target, scratch)
+        # Nothing is drawn beside real samples here, so --mean and --std have no range to state.
+        check_image_flags(context.data.ports, replace(options, calib=options.eval), context.data.verdict.from_images)
         inputs = _pair(graph, file, context, "input")
         outputs = _study(graph, file, context)
         try:

@@ -58,8 +58,9 @@ def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Inter
         raise UsageError("--pixel-input: no input of the model looks like an image")
     for tensor in list(graph.inputs):
         port = images.get(tensor.name)
-        if port and options.pixel_input and tensor.is_float and _has_area(port):
-            _take_pixels(graph, tensor, port, Normalization.of(port, options), interface)
+        if port and options.pixel_input and _has_area(port) and tensor.dtype != np.bool_:
+            take = _take_pixels if tensor.is_float else _reorder_pixels
+            take(graph, tensor, port, Normalization.of(port, options), interface)
         elif port and (options.channels_last or (options.pixel_input and _has_area(port))) and port.channel_axis == 1:
             replace_input(graph, tensor, _nhwc(tensor), "--channels-last", lambda b, x: b.move_axis(x, -1, 1))
             interface.add(tensor.name, _channels_last)
@@ -159,3 +160,20 @@ def _take_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalizatio
 
     replace_input(graph, tensor, pixels, "--pixel-input", normalize)
     interface.add(tensor.name, partial(scaling.to_pixels, axis=axis))
+
+
+def _reorder_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalization, interface: Interface) -> None:
+    """An input that takes pixels already needs only their layout and the order of their channels changed."""
+    axis, swapped = port.channel_axis, scaling.order != sorted(scaling.order)
+    assert axis is not None
+    if tensor.dtype != np.uint8:
+        raise UsageError(f"--pixel-input needs a float or uint8 image input, and '{tensor.name}' is {tensor.dtype}")
+    if axis == tensor.rank - 1 and not swapped:
+        return
+
+    def reorder(b: Builder, x: Tensor) -> Tensor:
+        return b.move_axis(b.Gather(x, scaling.order, axis=tensor.rank - 1) if swapped else x, -1, axis)
+
+    pixels = tensor.permuted(tensor.name, [*(other for other in range(tensor.rank) if other != axis), axis])
+    replace_input(graph, tensor, pixels, "--channels-last", reorder)
+    interface.add(tensor.name, lambda values: np.moveaxis(values, axis, -1)[..., scaling.order])

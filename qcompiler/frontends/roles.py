@@ -10,10 +10,20 @@ _KEEP_AXES = ops.UNARY | ops.BROADCASTING | {
 }  # fmt: skip
 _NOT_IMAGES = {"MatMul", "Attention", "Einsum"}
 _NOT_AN_IMAGE = -1
+_KEEP_INFINITY = ops.MOVEMENTS | {
+    "Abs", "Add", "Cast", "Div", "LeakyRelu", "Min", "Mul", "Neg", "Pow", "PRelu", "Resize", "Sub", "Sum",
+}  # fmt: skip
+_MIXING = ops.CONVOLUTIONS | ops.NORMS | {
+    "AveragePool", "BatchNormalization", "DFT", "Einsum", "GRU", "Gemm", "GlobalAveragePool", "GroupNormalization",
+    "InstanceNormalization", "LSTM", "Linear", "LpNormalization", "MatMul", "RNN", "ReduceL1", "ReduceL2", "ReduceMean",
+    "ReduceSum", "ReduceSumSquare", "STFT",
+}  # fmt: skip
 
 
 def describe_inputs(graph: Graph) -> list[Port]:
-    return [Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t)) for t in graph.inputs]
+    return [
+        Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t), _spreads_infinity(t)) for t in graph.inputs
+    ]
 
 
 def channel_axis(tensor: Tensor) -> int | None:
@@ -57,3 +67,13 @@ def _index_limit(start: Tensor) -> int | None:
     tensors = reachable([start] if start.dtype.kind in "iu" else [], copies)
     gathers = [n for t in tensors for n in t.consumers if n.op == "Gather" and n.inputs[1] is t]
     return min((n.inputs[0].extent(n.attr("axis")) for n in gathers if n.inputs[0].value is not None), default=None)
+
+
+def _spreads_infinity(start: Tensor) -> bool:
+    """Whether -inf in this input would reach an op that mixes values. A mask's ends at a Softmax or a comparison."""
+
+    def onward(tensor: Tensor) -> list[Tensor]:
+        return [t for node in tensor.consumers if node.op in _KEEP_INFINITY for t in node.outputs if t.is_float]
+
+    tensors = reachable([start] if start.is_float else [], onward)
+    return any(node.op in _MIXING for tensor in tensors for node in tensor.consumers)

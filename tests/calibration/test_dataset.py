@@ -1,6 +1,5 @@
 """Every form of the same samples gives the same file, and bad ones are refused by their cause."""
 
-import itertools
 import pickle
 from functools import cache
 
@@ -150,9 +149,9 @@ def test_several_inputs_need_as_many_samples_each_or_one():
         build(proto, calibration={"a": a, "b": a[:3]})
 
 
-def test_calib_samples_spreads_over_a_list_and_cuts_a_generator_short():
+def test_calib_samples_spreads_over_a_list_and_a_generator_alike():
     assert compiled(X, calib_samples=4).data == compiled(X[spread_indices(range(12), 12, 4)]).data
-    assert compiled(itertools.cycle(X), calib_samples=4).data == compiled(X[:4]).data
+    assert compiled(iter(X), calib_samples=4).data == compiled(X, calib_samples=4).data
 
 
 def input_scale(result):

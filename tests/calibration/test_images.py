@@ -80,14 +80,17 @@ def test_the_layout_and_the_channels_are_the_inputs(stripes):
 
 
 def test_pixels_never_wrap_in_an_integer_input(stripes):
-    with pytest.raises(qcompiler.UsageError, match="does not fit 'x', which is uint8"):
-        read(stripes, Port("x", np.dtype(np.uint8), PORT.shape, channel_axis=1), mean=128)
+    with pytest.raises(qcompiler.UsageError, match="does not fit 'x', which is int8"):
+        read(stripes, Port("x", np.dtype(np.int8), PORT.shape, channel_axis=1))
 
 
 def test_normalization_must_be_stated_in_pixel_units(stripes):
     with pytest.raises(qcompiler.UsageError, match="Common choices"):
         compiled(stripes)
-    assert any("multiply both by 255" in warning for warning in compiled(stripes, mean=0.5, std=0.25).warnings)
+    with pytest.raises(qcompiler.UsageError, match=r"Multiply them by 255: --mean 127\.5 --std 63\.75"):
+        compiled(stripes, mean=0.5, std=0.25)
+    with pytest.raises(qcompiler.UsageError, match="as for 16-bit images"):
+        compiled(stripes, std=65535)
 
 
 @pytest.mark.parametrize(

@@ -79,3 +79,9 @@ def test_the_wrong_source_is_refused():
     build(classifier()).save("c.tflite")
     status, _, err = qcompile("compare m.onnx c.tflite --eval m.npz")
     assert (status, "'y' has the shape [1, 5]" in err) == (2, True)
+
+
+def test_data_flags_are_used_or_refused():
+    build(stage(classifier())).save("c.tflite")
+    assert "give only one" in qcompile("compare m.onnx c.tflite --eval m.npz --calib m.npz").err
+    assert "the data is arrays" in qcompile("compare m.onnx c.tflite --eval m.npz --mean 128 --std 60").err

@@ -1,0 +1,65 @@
+"""Refusing --mean, --std, --bgr and --resize where nothing would use them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qcompiler._errors import UsageError
+from qcompiler._options import Options
+from qcompiler.calibration.depths import check_units
+from qcompiler.calibration.ports import Port
+
+
+def is_identity(options: Options) -> bool:
+    """`--mean 0 --std 1` changes nothing, so it is true of any data."""
+    return set(options.mean or (0,)) == {0} and set(options.std or (1,)) == {1}
+
+
+def takes_pixels(options: Options) -> bool:
+    """Whether the compiled file, or its metadata, is to say how pixels become an input."""
+    return options.pixel_input or options.consumer is not None
+
+
+def check_integer_images(ports: Sequence[Port], options: Options) -> None:
+    """Integers hold pixels as they are, or shifted into a signed type. Dividing them would leave a few levels."""
+    pictures = [port for port in ports if port.channel_axis is not None]
+    if not pictures or any(port.dtype.kind == "f" for port in pictures) or is_identity(options):
+        return
+    name, dtype = pictures[0].name, pictures[0].dtype
+    if dtype == np.uint8:
+        raise UsageError(f"'{name}' is uint8, so it takes pixels as they are: drop --mean and --std")
+    if set(options.std or (1,)) != {1}:
+        raise UsageError(f"'{name}' is {dtype}, so --std would round its pixels away: give --mean 128 --std 1")
+
+
+def check_image_flags(ports: Sequence[Port], options: Options, from_images: bool) -> None:
+    """`from_images` is whether --calib or --eval held image files."""
+    pictures = [port for port in ports if port.channel_axis is not None]
+    reads_files = from_images or options.metric is not None  # a metric may hand images to `predict`
+    ranged = dict(options.input_range)
+    states_range = options.calib is None and "" not in ranged and any(port.name not in ranged for port in pictures)
+    if not is_identity(options):
+        if not pictures:
+            raise UsageError("--mean and --std are for images, and no input of the model looks like one: drop them")
+        if not (reads_files or states_range or takes_pixels(options)):
+            raise UsageError(
+                "--input-range gives the range, so nothing would use --mean and --std: drop them or it"
+                if ranged
+                else "--mean and --std apply to image files, and the data is arrays, which must be what the model "
+                "takes. Normalize the arrays and drop both flags; --pixel-input builds them into the file."
+            )
+        check_integer_images(ports, options)
+        if not reads_files:
+            check_units(options)
+    if options.bgr:
+        channels = [(port.shape or ())[port.channel_axis or 0] for port in pictures]
+        if all(count in (1, 2) for count in channels):
+            raise UsageError("--bgr: no input of the model is a colour image")
+        orders_flags = states_range and (options.mean or options.std)
+        if not (reads_files or orders_flags or options.pixel_input or options.consumer == "mediapipe"):
+            raise UsageError(
+                "--bgr applies to image files and to --pixel-input, and there is neither. "
+                "Drop it: arrays are given in the model's own order."
+            )
+    if options.resize != Options.resize and not reads_files:
+        raise UsageError(f"--resize {options.resize} applies to image files, and the data holds none: drop it")
