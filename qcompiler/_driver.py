@@ -15,6 +15,7 @@ from qcompiler._result import Result
 from qcompiler._selectors import resolve_selectors
 from qcompiler._target import Target
 from qcompiler.calibration.dataset import load_dataset
+from qcompiler.calibration.image_flags import check_image_flags
 from qcompiler.frontends.interface import change_interface
 from qcompiler.frontends.load import read_source, to_graph
 from qcompiler.frontends.roles import describe_inputs
@@ -57,9 +58,12 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
     selections = resolve_selectors(graph, options)
     ports = describe_inputs(graph)
     data = load_dataset(ports, options, scratch, target.scheme.precision.static or bool(selections))
+    check_image_flags(ports, options, data.fit.from_images or data.verdict.from_images)
     interface = change_interface(graph, ports, options)
     context = Context(
         options, target, replace(data, ports=ports, adapt=interface.adapt), Judge(source, gone, interface), selections
     )
     check_measurable(context)
+    for warning in dict.fromkeys((*data.fit.warnings, *data.verdict.warnings)):
+        context.warn(warning)
     return graph, context

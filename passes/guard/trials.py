@@ -8,7 +8,7 @@ from qcompiler._errors import UsageError
 from qcompiler._files import scratch_folder
 from qcompiler._pass_manager import Context
 from qcompiler.calibration.ports import Feeds
-from qcompiler.calibration.reading import read_samples
+from qcompiler.calibration.reading import read_every_sample
 from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph
 from qcompiler.verify.judge import SourceFails
@@ -50,7 +50,7 @@ def metric_of(finished: Graph, context: Context) -> float:
 def _metric(context: Context, run: Callable[[Samples], Iterable[Feeds]]) -> float:
     def predict(data: Any) -> list[Feeds]:
         with scratch_folder() as scratch:
-            samples = read_samples(data, context.data.ports, context.options, scratch, None)
+            samples = read_every_sample(data, context.data.ports, context.options, scratch)
             return [{name: result[name] for name in context.judge.output_names} for result in run(samples)]
 
     assert context.options.metric is not None
