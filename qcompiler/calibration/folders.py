@@ -13,7 +13,7 @@ from qcompiler.calibration.arrays import Loader
 from qcompiler.calibration.ports import Port
 
 _STRAY_SHARE = 10  # up to one file in this many is a stray, such as a plot or a mean image
-_SNIFFED_SUFFIXES = 32
+_SNIFFED_SUFFIXES, _SNIFFED_FILES = 32, 8  # of each suffix; a data set may have a million label files
 
 
 def natural(name: str | Path) -> list[str | int]:
@@ -80,8 +80,12 @@ def _strays(few: int, many: int) -> bool:
 def _unread_images(files: Sequence[Path], photos: Sequence[Path]) -> list[Path]:
     """Images that would be lost: not annotations, nor a RAW file beside its JPEG."""
     known = {*arrays.SUFFIXES, *image_files.SUFFIXES, *image_files.UNREAD_SUFFIXES}
-    examples = {file.suffix.lower(): file for file in files if file.suffix.lower() not in known}
-    misnamed = [s for s, file in list(examples.items())[:_SNIFFED_SUFFIXES] if image_files.holds_an_image(file)]
+    others: dict[str, list[Path]] = {}
+    for file in files:
+        if file.suffix.lower() not in known:
+            others.setdefault(file.suffix.lower(), []).append(file)
+    kinds = list(others.items())[:_SNIFFED_SUFFIXES]
+    misnamed = [suffix for suffix, kind in kinds if any(map(image_files.holds_an_image, kind[:_SNIFFED_FILES]))]
     found = _ending_in(files, *image_files.UNREAD_SUFFIXES)
     found += filter(image_files.holds_an_image, _ending_in(files, *misnamed))
     if not found or not photos:
@@ -104,7 +108,7 @@ def _from_arrays(files: Sequence[Path], ports: Sequence[Port], scratch: Path, su
     fitting = {file for file in files if file in common or arrays.fits(file, ports)}
     stems = {file.stem for file in fitting}
     misfits = [file for file in files if file not in fitting and file.stem not in stems]
-    if sure and misfits and not _strays(len(misfits), len(fitting)) and len(misfits) > 1:
+    if sure and len(misfits) > 1 and not _strays(len(misfits), len(fitting)):
         fitting.update(misfits)  # too many for labels, so reading them says what is wrong
     loaders: list[Loader] = []
     for file in filter(fitting.__contains__, files):

@@ -6,7 +6,7 @@ import numpy as np
 
 from qcompiler._errors import UsageError
 from qcompiler._options import Options
-from qcompiler.calibration.depths import check_units
+from qcompiler.calibration.depths import BYTE_WHITE, check_units
 from qcompiler.calibration.ports import Port
 
 
@@ -51,6 +51,8 @@ def check_image_flags(ports: Sequence[Port], options: Options, from_images: bool
         check_integer_images(ports, options)
         if not reads_files:
             check_units(options)
+    if options.consumer == "ultralytics" and (options.mean or options.std) and (from_images or states_range):
+        _check_as_ultralytics_feeds(options)
     if options.bgr:
         channels = [(port.shape or ())[port.channel_axis or 0] for port in pictures]
         if all(count in (1, 2) for count in channels):
@@ -63,3 +65,8 @@ def check_image_flags(ports: Sequence[Port], options: Options, from_images: bool
             )
     if options.resize != Options.resize and not reads_files:
         raise UsageError(f"--resize {options.resize} applies to image files, and the data holds none: drop it")
+
+
+def _check_as_ultralytics_feeds(options: Options) -> None:
+    if set(options.mean or (0,)) != {0} or set(options.std or (1,)) != {BYTE_WHITE} or options.bgr:
+        raise UsageError("Ultralytics feeds RGB in 0..1, whatever the flags say: give --mean 0 --std 255, and no --bgr")

@@ -105,8 +105,11 @@ def _stands_beside_photos(group: Sequence[Path], rest: Sequence[Path]) -> bool:
 
 
 def _hold_labels(group: Sequence[Path], rest: Sequence[Path]) -> bool:
-    """Drawings look like labels, so beside those the names must pair up."""
-    return _mostly(_could_be_labels, group) and (named_after(group, rest) or not _mostly(_could_be_labels, rest))
+    """A class may be dark or plain, so a group that does not pair up with most of the rest needs the stricter test."""
+    if named_after(group, rest):
+        return _mostly(_could_be_labels, group)
+    paired = 2 * len(group) > len(rest) and set(_numbers(group)) <= set(_numbers(rest))
+    return _mostly(_could_be_labels if paired else _surely_labels, group) and not _mostly(_could_be_labels, rest)
 
 
 def _refuse_unnamed(files: Sequence[Path]) -> None:
@@ -130,8 +133,8 @@ def _refuse_unnamed(files: Sequence[Path]) -> None:
                 )
 
 
-def _numbers(files: Iterable[Path]) -> list[list[str]]:
-    return sorted(re.findall(r"\d+", file.stem) or [file.stem] for file in files)
+def _numbers(files: Iterable[Path]) -> list[str]:
+    return sorted(" ".join(re.findall(r"\d+", file.stem)) or file.stem for file in files)
 
 
 def _mostly(test: Callable[[Path], bool], files: Sequence[Path]) -> bool:

@@ -15,6 +15,7 @@ PHOTOS = np.random.default_rng(0).integers(0, 256, (COUNT, SIDE, SIDE), np.uint8
 KINDS = {
     "photo": Image.fromarray,
     "dark": lambda photo: Image.fromarray(photo // 6),
+    "black": lambda photo: Image.fromarray(photo // 32),
     "mask": lambda photo: Image.fromarray(photo[:3, :3].repeat(8, 0).repeat(8, 1) % 21),
     "palette": lambda photo: KINDS["mask"](photo).convert("P"),
     "binary": lambda photo: Image.fromarray(photo > 128),
@@ -69,6 +70,7 @@ def test_annotations_are_passed_over(tmp_path, photos, others):
         {"mask/{}.png": "dark", "face/{}.png": "photo"},
         {"images/masks/{}.png": "photo", "images/hats/{}.png": "photo", "more/{}.png": "photo"},
         {"masks/{}.png": "photo", "photos/{}.png": "photo", "hats/{}.png": "photo"},
+        {"mask/{}.png": "black", "face/{}.png": "photo", "hat/{}.png": "photo"},
         {"mask/{}.png": "binary", "hat/{}.png": "binary"},
         {"{}.png": "photo", "{}_mask.png": "photo"},
         {"masks/{}.png": "mask"},

@@ -40,6 +40,7 @@ def compiled(folder, proto, options):
         (convolution(), {"calib": IMAGES, "mean": 0, "std": 1 / 255}, "look like 0..1 units"),
         (convolution(), {"calib": X, "bgr": True}, "--bgr applies to image files"),
         (convolution(), {"calib": X, "resize": "crop"}, "--resize crop applies to image files"),
+        (convolution(), {"calib": IMAGES, "std": 1, "for": "ultralytics"}, "Ultralytics feeds RGB in 0..1"),
         (VECTOR, {"std": 255}, "no input of the model looks like one"),
         (GRAY, {"calib": IMAGES, "std": 255, "bgr": True}, "no input of the model is a colour image"),
         (of_integers(), {"calib": IMAGES, "std": 255}, "takes pixels as they are"),
