@@ -22,6 +22,7 @@ class Port:
     channel_axis: int | None = None  # if it is an image
     index_limit: int | None = None  # if it indexes a table: the table's length
     spreads_infinity: bool = False  # whether an op sums its values before any makes -inf harmless, as for a mask
+    takes_nan: bool = False  # whether the model looks for NaN in it, which then marks a missing value
 
     def fits(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
@@ -62,7 +63,8 @@ class Port:
             raise UsageError(f"{where}: '{self.name}' holds {array.dtype}, but the model takes {self.dtype}{hint}")
         with np.errstate(over="ignore"):
             result = array.astype(self.dtype, copy=False)
-        if self.dtype.kind == "f" and not (result < np.inf).all():  # -inf is how masks are written
+        # -inf is how masks are written.
+        if self.dtype.kind == "f" and not ((result < np.inf) | (self.takes_nan and np.isnan(result))).all():
             raise UsageError(f"{where}: '{self.name}' holds NaN or infinity")
         if self.spreads_infinity and np.isneginf(result).any():
             raise UsageError(

@@ -22,7 +22,8 @@ _MIXING = ops.CONVOLUTIONS | ops.NORMS | {
 
 def describe_inputs(graph: Graph) -> list[Port]:
     return [
-        Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t), _spreads_infinity(t)) for t in graph.inputs
+        Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t), _spreads_infinity(t), _takes_nan(t))
+        for t in graph.inputs
     ]
 
 
@@ -67,6 +68,13 @@ def _index_limit(start: Tensor) -> int | None:
     tensors = reachable([start] if start.dtype.kind in "iu" else [], copies)
     gathers = [n for t in tensors for n in t.consumers if n.op == "Gather" and n.inputs[1] is t]
     return min((n.inputs[0].extent(n.attr("axis")) for n in gathers if n.inputs[0].value is not None), default=None)
+
+
+def _takes_nan(start: Tensor) -> bool:
+    def copies(tensor: Tensor) -> list[Tensor]:
+        return [t for node in tensor.consumers if node.op in ops.MOVEMENTS | {"Cast"} for t in node.outputs]
+
+    return any(node.op == "IsNaN" for tensor in reachable([start], copies) for node in tensor.consumers)
 
 
 def _spreads_infinity(start: Tensor) -> bool:
