@@ -125,15 +125,15 @@ def from_proto(model: onnx.ModelProto, path: Path | None = None) -> Source:
             raise UsageError(f"the functions in {name} cannot be inlined: {first_line(error)}") from None
     source = Source(skeleton, arrays)
     if source.opset < OLDEST_OPSET and any(
-        onnx.defs.has(n.op_type) and _changed(n.op_type) for n in skeleton.graph.node
+        onnx.defs.has(n.op_type) and _changed(n.op_type, source.opset) for n in skeleton.graph.node
     ):
         raise CompileError(f"{name} has opset {source.opset}; export it again with opset {OLDEST_OPSET} or newer")
     return source
 
 
-def _changed(op: str) -> bool:
-    """Whether the op at the oldest opset that we read may mean something else than before it."""
-    return onnx.defs.has(op, OLDEST_OPSET) and onnx.defs.get_schema(op, OLDEST_OPSET).since_version > 1
+def _changed(op: str, opset: int) -> bool:
+    """Whether the op at the oldest opset that we read may mean something else than at this one."""
+    return onnx.defs.has(op, OLDEST_OPSET) and onnx.defs.get_schema(op, OLDEST_OPSET).since_version > opset
 
 
 def _copy_fields(source: Message, copy: Message, *skip: str) -> None:
