@@ -7,10 +7,11 @@ import numpy as np
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, as_bytes
 from qcompiler.backends.tflite.aliasing import protect_shared_memory
+from qcompiler.backends.tflite.backports import backported
 from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Slot, Subgraph
-from qcompiler.backends.tflite.versions import OLDEST, Release, oldest_runtime
+from qcompiler.backends.tflite.versions import OLDEST, RECENT, RECENT_MARKER, Release, oldest_runtime
 from qcompiler.backends.tflite.writer import serialize
 
 Misfit = Callable[[Operator], str | None]  # why a runtime cannot run an operator
@@ -21,10 +22,11 @@ def emitter() -> Emitter:
     return Emitter([], "main", lambda out, node: LOWERINGS[node.op](out, node))
 
 
-def lower(graph: Graph) -> list[Subgraph]:
+def lower(graph: Graph, respell: Callable[[Operator], list[Operator]] = lambda operator: [operator]) -> list[Subgraph]:
     out = emitter()
     out.lower(graph)
     for subgraph in out.subgraphs:
+        subgraph.operators = [each for operator in subgraph.operators for each in respell(operator)]
         protect_shared_memory(subgraph)
     return out.subgraphs
 
@@ -37,12 +39,16 @@ def encoded(metadata: Mapping[str, str]) -> dict[str, bytes]:
     return {key: value.encode() for key, value in metadata.items()}
 
 
+def _for_runtime(graph: Graph, context: Context) -> list[Subgraph]:
+    return lower(graph, partial(backported, wanted=context.options.runtime_version))
+
+
 def emit(graph: Graph, context: Context) -> Artifact:
-    return _write(lower(graph), graph, context)
+    return _write(_for_runtime(graph, context), graph, context)
 
 
 def emit_half(graph: Graph, context: Context) -> Artifact:
-    subgraphs = lower(graph)
+    subgraphs = _for_runtime(graph, context)
     for subgraph in subgraphs:
         _store_as_half(subgraph)
     return _write(subgraphs, graph, context)
@@ -75,7 +81,7 @@ def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifac
         metadata |= entries
     elif graph.metadata.get("author") == "Ultralytics":
         notes.append("Ultralytics' own predictor would misread this file; --for ultralytics follows its conventions")
-    chunks = serialize(subgraphs, metadata)
+    chunks = serialize(subgraphs, metadata, unused_codes=[RECENT_MARKER] if (major, minor) == RECENT else [])
     if files:
         chunks.append(zipped(files, sum(len(as_bytes(chunk)) for chunk in chunks)))
     return Artifact(chunks, tuple(notes))
@@ -88,7 +94,7 @@ def _oldest_runtime(subgraphs: list[Subgraph], wanted: Release | None) -> Releas
 
 
 def too_new(wanted: Release, operator: Operator) -> str | None:
-    major, minor = needed = oldest_runtime(operator)
+    major, minor = needed = max(map(oldest_runtime, backported(operator, wanted)))
     return f"this {operator.code} needs runtime {major}.{minor}" if needed > wanted else None
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from qcompiler.backend import Node, OpRule, Precision, Quant, ops
+from qcompiler.backend import Node, OpRule, Precision, Quant, Unsupported, ops
 from qcompiler.backends.tflite.emit import Misfit, emitter
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Operator
@@ -29,12 +29,17 @@ def narrowed(rule: OpRule, misfit: Misfit) -> OpRule:
 
 def _operators(node: Node, quantized: bool) -> list[Operator]:
     """Lowers a copy of the node, with grids that stand in for those to come."""
-    if node.bodies or not all(tensor.is_static for tensor in node.tensors):
-        return []  # these cannot be lowered before layout; the emitter checks what they become
+    if node.bodies:
+        return []
     inputs, outputs = ([tensor.like(tensor.name) for tensor in side] for side in (node.inputs, node.outputs))
     twin, out = node.like(node.name, inputs, outputs), emitter()
     grid = Quant.of(1, 0, np.int16 if node.precision is Precision.INT16 else np.int8)
     for tensor in ops.data_tensors(twin) if quantized else ():
         tensor.quant, tensor.value = grid, None if tensor.value is None else grid.quantize(tensor.value)
-    LOWERINGS[node.op](out, twin)
+    try:
+        LOWERINGS[node.op](out, twin)
+    except Unsupported:
+        if all(tensor.is_static for tensor in node.tensors):
+            raise
+        return []  # it cannot be lowered before layout; the emitter checks what it becomes
     return out.subgraph.operators

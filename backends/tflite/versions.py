@@ -10,6 +10,9 @@ from qcompiler.backends.tflite.program import Operator, Slot
 Release = tuple[int, int]
 OLDEST: Release = (2, 14)  # the oldest that the rules were tried on
 RECENT: Release = (2, 21)  # for kernels that OLDEST lacks, and whose own first release is not on record
+# An operator version that came with RECENT. A runtime resolves every version that a file lists, used or not, so
+# listing this one makes an older runtime refuse the file at load, where the file's own operators would not.
+RECENT_MARKER = ("SQRT", 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,7 @@ class Versions:
     special: Callable[[Operator], int | None] | None = None  # for a version that options or ranks decide
     releases: Mapping[int, Release] = field(default_factory=dict)  # of the versions newer than OLDEST
     recent_types: tuple[str, ...] = ()  # those whose kernels came after OLDEST
+    recent_form: Callable[[Operator], bool] | None = None  # whether only kernels after OLDEST get it right
     data: int = 0  # the input whose type counts
     types: Mapping[str, int] = field(default_factory=dict)  # for other types that have a version of their own
     ranks: Mapping[int, int] = field(default_factory=dict)  # the version from each of these output ranks on
@@ -54,5 +58,7 @@ def version(operator: Operator) -> int:
 def oldest_runtime(operator: Operator) -> Release:
     row = _TABLE.get(operator.code, Versions())
     if row.recent_types and operand(operator, row.data).dtype.name in row.recent_types:
+        return RECENT
+    if row.recent_form and row.recent_form(operator):
         return RECENT
     return row.releases.get(version(operator), OLDEST)

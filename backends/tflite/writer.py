@@ -18,10 +18,13 @@ _HEADER_ROOM = 64 << 20
 
 
 def serialize(
-    subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes], limit: int = FLATBUFFER_LIMIT
+    subgraphs: Sequence[Subgraph],
+    metadata: Mapping[str, bytes],
+    limit: int = FLATBUFFER_LIMIT,
+    unused_codes: Sequence[tuple[str, int]] = (),
 ) -> list[Chunk]:
     """The file's chunks. Past `limit` bytes, weights are addressed by offset, which Micro would misread."""
-    return _Writer(limit).write(subgraphs, metadata)
+    return _Writer(limit).write(subgraphs, metadata, unused_codes)
 
 
 def _slots(subgraph: Subgraph) -> list[Slot]:
@@ -36,13 +39,15 @@ class _Writer:
         self.buffer_numbers: dict[Any, int] = {}
         self.codes: dict[tuple[str, int], int] = {}
 
-    def write(self, subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes]) -> list[Chunk]:
+    def write(
+        self, subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes], unused_codes: Sequence[tuple[str, int]]
+    ) -> list[Chunk]:
         graphs = self._tables([self._subgraph(subgraph) for subgraph in subgraphs])
         entries = [
             self._table("Metadata", Name=self._string(name), Buffer=self._buffer(np.frombuffer(data, np.uint8)))
             for name, data in metadata.items()
         ]
-        codes = [self._code(name, number) for name, number in self.codes]
+        codes = [self._code(name, number) for name, number in (*self.codes, *unused_codes)]
         by_offset = sum(array.nbytes + 2 * ALIGNMENT for array in self.arrays) + _HEADER_ROOM > self.limit
         buffers, marks = self._buffers(by_offset)
         model = self._table(

@@ -20,7 +20,8 @@ def _objection(node: Node) -> str | None:
     if x.is_float and x.scalar == 1 and divisor.shape == node.output.shape:
         return "it is a reciprocal"
     # A product is off by an ulp, which matters only to what rounds it.
-    rounded = node.fragile == "Resize" or any(reader.op in _ROUNDINGS for reader in node.output.consumers)
+    sizing = node.fragile == "Resize" or (node.fragile and node.output.rank <= 1)  # positions, or a list of scales
+    rounded = sizing or any(reader.op in _ROUNDINGS for reader in node.output.consumers)
     if divisor.value is None or not x.is_float or rounded:
         return None
     return "a product is faster" if (np.abs(divisor.value) > 1e-30).all() else None

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from qcompiler.backend import Node, Precision, Ratio, Scale, ops
-from qcompiler.backends.tflite.program import Emitter
+from qcompiler.backends.tflite.program import Emitter, Operator
 from qcompiler.backends.tflite.table import INTEGER, NUMBERS, constant_settings, lowers, types
-from qcompiler.backends.tflite.versions import Versions, declare
+from qcompiler.backends.tflite.versions import Versions, declare, operand
 
 # Where terms cancel, the output's scale could be so fine that rescaling to it overflows 32 bits.
 _SUM_RATIO = {Precision.INT8: Ratio(most=2**22), Precision.INT16: Ratio(most=2**14)}
@@ -65,6 +65,10 @@ def cumulative_sum(out: Emitter, node: Node) -> None:
     out.add("CUMSUM", [node.inputs[0], out.int32(node.inputs[1])], node.outputs, "Cumsum", **options)
 
 
+def _rescales_int8(operator: Operator) -> bool:
+    return operand(operator).dtype == np.int8 and operand(operator).quant is not None
+
+
 declare("MEAN REDUCE_MAX REDUCE_MIN TOPK_V2", Versions(int8=2, int16=3))
 declare("ARG_MAX ARG_MIN", Versions(int8=2))
-declare("SUM", Versions(int8=2, recent_types=("int16",)))
+declare("SUM", Versions(int8=2, recent_types=("int16",), recent_form=_rescales_int8))

@@ -153,8 +153,16 @@ def _depthwise_version(operator: Operator) -> int | None:
     return _dynamic(4, 6)(operator) or (2 if dilated else None)
 
 
+def _keeps_axes_per_channel(operator: Operator) -> bool:
+    weights = operand(operator, 1).quant
+    return bool(operator.options["KeepNumDims"] and operand(operator).quant and weights and weights.axis is not None)
+
+
 declare("CONV_2D", Versions(int8=3, int16=4, special=_conv_version))
 declare("DEPTHWISE_CONV_2D", Versions(int8=3, int16=5, special=_depthwise_version))
 declare("TRANSPOSE_CONV", Versions(special=lambda operator: 4 if operator.options["FusedActivationFunction"] else 3))
-declare("FULLY_CONNECTED", Versions(int8=4, int16=7, special=_dynamic(9, 12), releases={12: (2, 17)}))
+declare(
+    "FULLY_CONNECTED",
+    Versions(int8=4, int16=7, special=_dynamic(9, 12), releases={12: (2, 17)}, recent_form=_keeps_axes_per_channel),
+)
 declare("BATCH_MATMUL", Versions(int8=2, int16=3))

@@ -1,0 +1,59 @@
+"""Forms that tflite-runtime 2.14 loads and then gets wrong are never in a file that it can load."""
+
+import pytest
+import tflite
+
+from qcompiler.backends.tflite.versions import RECENT_MARKER
+from tests.support import KERNELS, build, codes, fidelity, model, samples, tflite_operators
+
+
+def is_refused_by_old_runtimes(data):
+    root = tflite.Model.GetRootAs(data)
+    listed = map(root.OperatorCodes, range(root.OperatorCodesLength()))
+    return RECENT_MARKER in [(tflite.BUILTIN_OPCODE2NAME[code.BuiltinCode()], code.Version()) for code in listed]
+
+
+def compiled(proto, target="tflite-int8", least=25, **options):
+    data = build(proto, target, opt_level=0, calibration=samples(proto, 64, N=4, T=8), **options).data
+    for kernels in KERNELS:
+        assert fidelity(proto, data, samples(proto, 4, seed=2, N=3, T=5), kernels) > least
+    return data
+
+
+def dense(rows):
+    text = f"g (float[{rows},8] x) => (float[{rows},4] y) {{ h = MatMul(x, a)  r = Relu(h)  y = MatMul(r, b) }}"
+    return model(text, a=(8, 16), b=(16, 4))
+
+
+@pytest.mark.parametrize("target", ["tflite-int8", "tflite-int16x8"])
+@pytest.mark.parametrize(("rows", "asked"), [("2,6", None), ("N,2,3", None), ("N,T", "2.14")])
+def test_a_dense_layer_writes_a_matrix(target, rows, asked):
+    data = compiled(dense(rows), target, runtime_version=asked)
+    layers = [operator for operator in tflite_operators(data) if operator["code"] == "FULLY_CONNECTED"]
+    assert [len(layer["outputs"][0]["shape"]) for layer in layers] == [2, 2]
+    assert not is_refused_by_old_runtimes(data)
+
+
+@pytest.mark.parametrize(("rows", "asked"), [("N,T", None), ("2,6", "2.21")])
+def test_a_dense_layer_that_keeps_its_axes_shuts_old_runtimes_out(rows, asked):
+    data = compiled(dense(rows), runtime_version=asked)
+    assert "RESHAPE" not in codes(data) and is_refused_by_old_runtimes(data)
+
+
+@pytest.mark.parametrize("axes", [[1], [2, 3], [0, 1, 2]])
+def test_an_int8_sum_is_a_scaled_mean(axes):
+    data = compiled(model("g (float[2,6,5,7] x) => (float[A,B,C,D] y) { y = ReduceSum(x, axes) }", axes=axes))
+    assert "SUM" not in codes(data) and not is_refused_by_old_runtimes(data)
+
+
+@pytest.mark.parametrize("rows", ["4", "N"])
+@pytest.mark.parametrize("body", ["Gelu(x)", "ReduceSum(x, last)", "Tile(x, twice)"])
+def test_a_newer_kernel_is_refused_at_load_or_avoided(body, rows):
+    proto = model(f"g (float[{rows},8] z) => (float[A,B] y) {{ x = Tanh(z)  y = {body} }}", last=[1], twice=[1, 2])
+    assert is_refused_by_old_runtimes(compiled(proto, "tflite-int16x8"))
+    assert not is_refused_by_old_runtimes(compiled(proto, "tflite-int16x8", runtime_version="2.14"))
+
+
+def test_an_axis_that_may_be_empty_never_stays_first_in_a_transpose():
+    proto = model("g (float[N,3,4,5] x) => (float[N,5,3,4] y) { y = Transpose <perm = [0, 3, 1, 2]> (x) }")
+    assert codes(compiled(proto, "tflite-fp32", 100, runtime_version="2.14")) == ["TRANSPOSE"] * 2
