@@ -56,7 +56,7 @@ def _into_consumer(b: Builder, node: Node) -> Replacement:
         return None
     gain, shift = vectors
     if not shift.any() or node.op == "Linear" or (node.op == "Conv" and Window.of(node).padding() == "VALID"):
-        if affine.x.producer and affine.x.producer.fragile:
+        if any(part and part.fragile for part in (x.producer, affine.x.producer)):
             return None
         bias = bias_of(node) + response(node, node.inputs[1].array, shift)
         return b.again(node, affine.x, scaled_inputs(b, node, gain), bias)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
+from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, rewrite
 from qcompiler.ir.resampling import given_scales, resized_axes
 from qcompiler.ir.windows import Window
 
@@ -72,6 +72,14 @@ def _static_reshape(b: Builder, node: Node) -> Replacement:
     return b.reshape(node.inputs[0], node.output.static_shape) if node.output.is_static else None
 
 
+def _squeeze(b: Builder, node: Node) -> Replacement:
+    """One that still lacks axes had no shape when the model was read. Its dynamic axes stay."""
+    x = node.inputs[0]
+    if node.input(1) or x.shape is None:
+        return _static_reshape(b, node)
+    return b.reshape(x, [b.size(x, axis) for axis, dim in enumerate(x.dims) if dim != 1])
+
+
 def _resize(b: Builder, node: Node) -> Replacement:
     scales = given_scales(node)
     return node.inputs[0] if scales and scales.value is not None and not resized_axes(node) else None
@@ -86,11 +94,12 @@ def _dropout(b: Builder, node: Node) -> Replacement:
 
 _RULES = {
     **dict.fromkeys(("Conv", "MaxPool", "AveragePool", "LpPool"), _window),
-    **dict.fromkeys(ops.RESHAPES - {"Identity", "Reshape"}, _static_reshape),
+    **dict.fromkeys(("Flatten", "Unsqueeze"), _static_reshape),
     "CastLike": lambda b, node: b.cast(node.inputs[0], node.inputs[1].dtype),
     "Dropout": _dropout,
     "Gemm": _gemm,
     "MatMul": _matmul,
     "Resize": _resize,
+    "Squeeze": _squeeze,
     "Transpose": _transpose,
 }

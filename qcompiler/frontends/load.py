@@ -11,9 +11,11 @@ import onnx
 
 from qcompiler._errors import UsageError, first_line, nearest
 from qcompiler._options import Options
+from qcompiler.frontends.ml.scores import expose_scores
 from qcompiler.frontends.onnx_file import Source, from_proto, read_onnx
 from qcompiler.frontends.opsets import upgrade
 from qcompiler.frontends.pytorch import from_pytorch, is_pytorch, read_pt2
+from qcompiler.frontends.squeezes import name_squeezed_axes
 from qcompiler.ir import Graph, Tensor
 from qcompiler.ir.importer import import_graph
 from qcompiler.ir.rewriting import remove_unread
@@ -28,11 +30,19 @@ def read_source(model: Any, options: Options) -> Source:
         source = from_pytorch(model, options.example_inputs)
     else:
         raise UsageError(f"a model is a path, an onnx.ModelProto or a torch.nn.Module, not {type(model).__name__}")
+    source = expose_scores(source)
     return _cut(source, options.outputs) if options.outputs else _copy_echoes(source)
 
 
 def to_graph(source: Source, options: Options) -> tuple[Graph, dict[str, Tensor]]:
     """The graph, and the inputs that left its interface: frozen ones have a value."""
+    graph, gone = _imported(source, options)
+    name_squeezed_axes(graph, source.opset, lambda: _imported(source, options)[0])
+    upgrade(graph, source.opset)
+    return graph, {name: tensor.like(name) for name, tensor in gone.items()}
+
+
+def _imported(source: Source, options: Options) -> tuple[Graph, dict[str, Tensor]]:
     graph = import_graph(source.model.graph, source.arrays)
     graph.metadata = {entry.key: entry.value for entry in source.model.metadata_props}
     graph.echoes = dict(source.echoes)
@@ -42,8 +52,7 @@ def to_graph(source: Source, options: Options) -> tuple[Graph, dict[str, Tensor]
         remove_unread(graph.nodes)
         gone |= {tensor.name: tensor for tensor in graph.inputs if not tensor.outputs}
     graph.inputs = [tensor for tensor in graph.inputs if tensor.name not in gone]
-    upgrade(graph, source.opset)
-    return graph, {name: tensor.like(name) for name, tensor in gone.items()}
+    return graph, gone
 
 
 def _copy_echoes(source: Source) -> Source:

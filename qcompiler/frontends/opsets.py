@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qcompiler._errors import Unsupported
+from qcompiler.frontends.ml import read_ml
 from qcompiler.frontends.qoperators import read_qoperator
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite, schemas
 from qcompiler.ir.sequences import read_container
@@ -13,8 +14,11 @@ Adapter = Callable[[Builder, Node], Replacement]
 _NEVER = 2**31
 
 
-def upgrade(graph: Graph, opset: int) -> None:
-    """Rewrite the graph to the IR's opset. Adapters that need no shapes edit nodes in place, before inference."""
+def upgrade(graph: Graph, opset: int, otherwise: Adapter | None = None) -> None:
+    """Rewrite the graph to the IR's opset. Adapters that need no shapes edit nodes in place, before inference.
+
+    `otherwise` is offered each node that needs no other rewrite, before the nodes after it are inferred.
+    """
     builder = Builder(graph)
     for node in graph.all_nodes():
         for ended, edit in _EDITS.get(node.op, ()):
@@ -27,13 +31,12 @@ def upgrade(graph: Graph, opset: int) -> None:
         if plain := read_container(b, node) or read_qoperator(b, node):  # now, as later nodes need their shapes
             return plain
         ended, adapter = _REWRITES.get(node.op, (0, None))
-        if adapter is None or opset >= ended:
-            return None
         try:
-            return adapter(b, node)
+            adapted = adapter(b, node) if adapter and opset < ended else read_ml(b, node)
         except Unsupported as error:
             node.op, node.fault = f"{node.op}-{opset}", str(error)  # so that nothing takes it for today's op
             return None
+        return otherwise(b, node) if otherwise and adapted is None else adapted
 
     rewrite(graph, adapt)
 
@@ -119,6 +122,13 @@ def _long_indices(b: Builder, node: Node) -> Replacement:
     return b.again(node, x, b.cast(indices, np.int64), *updates) if indices.dtype == np.int32 else None
 
 
+def _plain_signal(b: Builder, node: Node) -> Replacement:
+    """PyTorch leaves out a real signal's last axis of 1, and ONNX Runtime takes that."""
+    signal, *settings = node.operands
+    plain = signal is not None and len(signal.shape or ()) == 2
+    return b.again(node, b.Unsqueeze(signal, [2]), *settings) if plain else None
+
+
 def _flattened(b: Builder, node: Node) -> Replacement:
     """Before opset 13 these ops took all the axes from `axis` on as one."""
     x = node.inputs[0]
@@ -179,4 +189,5 @@ _REWRITES: dict[str, tuple[int, Adapter]] = {
     "BitCast": (_NEVER, _bit_cast),
     "GroupNormalization": (21, _group_norm),
     "Resize": (11, _shrink_then_grow),
+    "STFT": (_NEVER, _plain_signal),
 }

@@ -17,6 +17,8 @@ Shape = tuple[Dim, ...] | None
 
 def infer(node: Node) -> None:
     """Set the types, shapes and known elements of the node's outputs, or else its `fault`."""
+    if not (node.bodies or node.op in ops.OWN or schemas.schema(node.op)):
+        return  # its fault, if any, is why the frontend could not read it
     node.fault = ""
     try:
         if node.bodies:
@@ -52,6 +54,8 @@ def _infer_standard(node: Node, schema: onnx.defs.OpSchema) -> None:
         for name, tensor in inputs.items()
         if tensor.value is not None and tensor.value.size <= _SHAPE_DATA and tensor.quant is None
     }
+    if node.op == "Resize":
+        data.pop("in2", None)  # ONNX would multiply by the scales in doubles, and runtimes do in floats
     inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, data)
     for name, tensor in zip(proto.output, node.outputs):
         kind = inferred.get(name)

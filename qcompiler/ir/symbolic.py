@@ -56,6 +56,8 @@ def output_shape(node: Node) -> tuple[Dim, ...] | None:
     if node.op == "Range":
         start, limit, delta = map(elements, node.inputs)
         return limit if start == (0,) and delta == (1,) and limit and isinstance(limit[0], str) else None
+    if node.op == "Resize" and shape is not None and (scales := node.input(2)) and scales.typical_size:
+        return None if scales.value is None else _scaled(node)
     if node.op == "Resize" and (given := node.input(3)) and given.value is None and not node.attr("axes"):
         return elements(given) if node.attr("keep_aspect_ratio_policy") == "stretch" else None
     if node.op in ("Reshape", "Expand", "Tile") and (wanted := elements(node.inputs[1])) is not None:
@@ -77,6 +79,16 @@ def _joined(node: Node) -> tuple[Dim, ...]:
     columns = list(zip(*(tensor.dims for tensor in node.inputs)))
     shape = [min(column, key=lambda dim: isinstance(dim, str)) for column in columns]
     shape[node.attr("axis")] = dims.total(columns[node.attr("axis")])
+    return tuple(shape)
+
+
+def _scaled(node: Node) -> tuple[Dim, ...]:
+    shape, scales = list(node.inputs[0].dims), node.inputs[2].array
+    for axis, scale in zip(node.attr("axes") or range(len(shape)), scales, strict=True):
+        if isinstance(size := shape[axis], int):
+            shape[axis] = int(np.float32(size) * np.float32(scale))
+        elif scale != 1:
+            shape[axis] = dims.opaque("resize", size, float(scale))
     return tuple(shape)
 
 

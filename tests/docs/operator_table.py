@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 
 from qcompiler._registry import load_target
-from qcompiler.frontends import qoperators
+from qcompiler.frontends import ml, qoperators
 from qcompiler.ir import Precision, ops, schemas, sequences
 from qcompiler.passes.canonicalize import normalize
 from qcompiler.passes.legalize.families import DECOMPOSITIONS
@@ -59,9 +59,12 @@ def page():
     others = {op.rpartition(".")[2] for op in (*DECOMPOSITIONS, *qoperators._READERS)} - standard - ops.OWN
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     listed = "".join(f"- {op}\n" for op in sorted(others) if "-" not in op)
+    learned = "".join(f"- {op}\n" for op in sorted(ml.READERS.keys() | {"ZipMap"}))
     return (
         f"{_INTRODUCTION}\n## ONNX\n\n{table}\n## ONNX Runtime's own ops\n\n"
         f"These, mostly of the domain `com.microsoft`, are rewritten for every target.\n\n{listed}"
+        f"\n## Classical machine learning\n\nThese ops of `ai.onnx.ml` are rewritten for every target, within "
+        f"[some limits](models.md#scikit-learn).\n\n{learned}"
     )
 
 
