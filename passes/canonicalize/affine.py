@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler.ir import Array, Node, Tensor
+from qcompiler.ir import Array, Node, Tensor, ops
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Affine:
 
     @staticmethod
     def of(node: Node | None) -> "Affine | None":
-        if node is None or not node.output.is_float or node.output.shape is None:
+        if node is None or not node.output.is_float or node.output.shape is None or node.fragile == ops.ON_INTEGERS:
             return None
         one, zero = np.ones((), np.float32), np.zeros((), np.float32)
         if node.op == "BatchNormalization" and not node.attr("training_mode"):

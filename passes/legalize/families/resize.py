@@ -14,6 +14,8 @@ from qcompiler.passes.legalize.interpolation import SUPPORT, Tap, clamped, filte
 from qcompiler.passes.legalize.registry import decomposes, keep_precise
 from qcompiler.passes.legalize.spatial import arange, keeping, real, reshaped
 
+_TIE = 1e-6  # ONNX Runtime takes a position this near to halfway for a tie
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -119,8 +121,10 @@ def _taps(b: Builder, node: Node, axis: _Axis, positions: Tensor) -> Tap:
     mode = node.attr("mode")
     if mode == "nearest":
         rounding = node.attr("nearest_mode")
-        shifted = b.Add(positions, {"round_prefer_ceil": 0.5, "round_prefer_floor": -0.5}.get(rounding, 0.0))
-        whole = b.Floor(shifted) if rounding in ("floor", "round_prefer_ceil") else b.Ceil(shifted)
+        whole = b.Ceil(positions) if rounding == "ceil" else b.Floor(positions)
+        if rounding.startswith("round"):
+            threshold = 0.5 + (_TIE if rounding == "round_prefer_floor" else -_TIE)
+            whole = b.Add(whole, b.Ceil(b.Sub(b.Sub(positions, whole), threshold)))
         return Tap(clamped(b, whole, axis.length), b.const(1.0))
     scale = axis.scale.scalar if node.attr("antialias") else 1.0
     if scale is None:
