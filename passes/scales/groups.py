@@ -1,5 +1,6 @@
 """Same-scale groups: the tensors that must share one grid."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,11 +42,11 @@ class Groups:
         return True
 
 
-def joined_groups(graph: Graph, context: Context) -> Groups:
-    """The groups of a graph whose scales are unified."""
+def joined_groups(graph: Graph, context: Context, apart: Collection[Node] = ()) -> Groups:
+    """The groups of a graph whose scales are unified, as if the nodes in `apart` joined nothing."""
     groups = Groups(context)
     for node in graph.nodes:
-        tensors = ops.data_tensors(node) if shares_scale(node, context) else []
+        tensors = ops.data_tensors(node) if shares_scale(node, context) and node not in apart else []
         for tensor in tensors[1:]:
             groups.join(tensor, tensors[0])
     return groups
