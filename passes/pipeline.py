@@ -9,6 +9,7 @@ from qcompiler.passes.calibrate.sensitivity import measure_sensitivity
 from qcompiler.passes.canonicalize.common_subexpressions import merge_common_subexpressions
 from qcompiler.passes.canonicalize.dead_code import eliminate_dead_code
 from qcompiler.passes.canonicalize.double_to_float import double_to_float
+from qcompiler.passes.canonicalize.exact_scales import keep_resize_scales_exact
 from qcompiler.passes.canonicalize.expand_composites import expand_composites
 from qcompiler.passes.canonicalize.expose_pixel_scaling import expose_pixel_scaling
 from qcompiler.passes.canonicalize.fold_constants import fold_constants
@@ -44,8 +45,10 @@ from qcompiler.passes.plan.integer_ports import check_integer_outputs
 from qcompiler.passes.plan.transformers import plan_transformers
 from qcompiler.passes.plan.unobservable import avoid_unobservable
 from qcompiler.passes.scales.conversions import insert_conversions
+from qcompiler.passes.scales.headroom import widen_sparse_ranges
 from qcompiler.passes.scales.match_steps import match_steps
 from qcompiler.passes.scales.requantize_fixed_range import plan_fixed_range, requantize_fixed_range
+from qcompiler.passes.scales.selections import separate_operands
 from qcompiler.passes.scales.split_groups import split_scale_groups
 from qcompiler.passes.scales.unify_scales import unify_scales
 from qcompiler.passes.scales.widen_scales import widen_scales
@@ -59,6 +62,7 @@ _FLOAT_GRAPH = (
     double_to_float,
     expand_composites,
     fold_constants,
+    keep_resize_scales_exact,
     import_qdq,
     study_outputs,
     normalize,
@@ -90,12 +94,14 @@ _QUANTIZATION = (
     compensate_rounding,
     choose_ranges,
     mse_ranges,
+    widen_sparse_ranges,
     guard,
     reach_goals,
     tidy_boundaries,
     require_integers,
     insert_conversions,
     requantize_fixed_range,
+    separate_operands,
     split_scale_groups,
     unify_scales,
     match_steps,
