@@ -14,6 +14,10 @@ _REASONS = {
     "it is newer than any opset that ONNX Runtime runs, so no source gives the expected outputs": (
         "CausalConvWithState Expm1 GeGLU GroupedMatMul LinearAttention Log1p LogCumSumExp Pack SwiGLU Unpack"
     ),
+    "it is of ai.onnx.ml, and becomes ops that have recipes as the model is read": (
+        "ArrayFeatureExtractor Binarizer FeatureVectorizer Imputer LabelEncoder LinearClassifier LinearRegressor "
+        "Normalizer OneHotEncoder SVMClassifier SVMRegressor Scaler ZipMap"
+    ),
     "it takes strings, or only settings, and passes through to ONNX files unchanged": (
         "MelWeightMatrix RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"
     ),
