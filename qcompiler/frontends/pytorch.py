@@ -12,6 +12,8 @@ import numpy as np
 
 from qcompiler._errors import CompileError, UsageError, first_line
 from qcompiler.frontends.onnx_file import Source, from_proto
+from qcompiler.frontends.pt2_archive import load_program
+from qcompiler.frontends.pt2_program import CarriesCode
 
 _OPSET = 20  # the first with Gelu, and with GridSample on volumes
 
@@ -30,7 +32,14 @@ def read_pt2(path: Path) -> Source:
     torch = _import_torch()
     try:
         with _quiet():
-            program = torch.export.load(path)
+            program = load_program(torch, path)
+    except CarriesCode as cause:
+        raise UsageError(
+            f"{path} is not loaded, since it could run code: {cause}.\n"
+            "If you trust it, load it with torch.export.load and pass the program to qcompiler.compile."
+        ) from None
+    except CompileError:
+        raise
     except Exception as error:  # its reader raises many kinds
         raise UsageError(f"{path} is not a program that torch.export.save wrote: {first_line(error)}") from error
     return from_pytorch(program)
