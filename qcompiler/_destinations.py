@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ class Use:
     path: Path
     role: str
     kind: Kind = Kind.FILE
-    objection: str | None = None  # to writing it, whatever else is read or written
+    objection: str | None = field(default=None, compare=False)  # to writing it, whatever else is used
 
 
 def check_compile(model: Any, options: Options, target: Target, folder: Path) -> list[Use]:
@@ -68,7 +68,7 @@ def dumps_of(options: Options, target: Target, folder: Path, others: Iterable[Us
         return []
     root, passes = folder / options.dump_ir, "|".join(re.escape(step.name) for step in target.passes)
     names = {file.name for file in root.glob("*")}
-    names |= {use.path.name for use in others if _name(use.path.parent) == _name(root)}
+    names |= {use.path.name for use in others if real_name(use.path.parent) == real_name(root)}
     dumps = sorted(name for name in names if re.fullmatch(rf"\d\d+-({passes})\.onnx(\.data)?", name))
     return [Use(root, f"--dump-ir{whose}", Kind.FOLDER), *(Use(root / name, f"--dump-ir{whose}") for name in dumps)]
 
@@ -107,15 +107,15 @@ def check_default_output(path: Path, target_name: str) -> None:
         )
 
 
-def check_writes(outputs: Sequence[Use], inputs: Iterable[Use]) -> None:
+def check_writes(outputs: Sequence[Use], inputs: Iterable[Use], renaming: str = "") -> None:
     """Paths are compared through links of both kinds, and whatever their case, which some file systems ignore."""
     outputs = [use for use in outputs if not (use.path.is_char_device() or use.path.is_fifo())]  # these lose nothing
     inputs = list(dict.fromkeys(inputs))
     for output in outputs:
         _check_writable(output)
-    written = _by_identity(outputs)
+    written = _by_identity(outputs, renaming)
     for output in outputs:
-        for parent in Path(_name(output.path)).parents:
+        for parent in Path(real_name(output.path)).parents:
             if (other := written.get(str(parent))) and other.kind is not Kind.FOLDER:
                 raise UsageError(f"cannot write {output.path}: {other.path} is {other.role}, not a folder")
     files = [use for use in outputs if use.kind is Kind.FILE]
@@ -130,12 +130,12 @@ def check_writes(outputs: Sequence[Use], inputs: Iterable[Use]) -> None:
             raise UsageError(output.objection)
 
 
-def _by_identity(outputs: Iterable[Use]) -> dict[object, Use]:
+def _by_identity(outputs: Iterable[Use], renaming: str) -> dict[object, Use]:
     written: dict[object, Use] = {}
     for output in outputs:
-        # Hard links need not count: each output is replaced, which parts it from its other names.
-        if (other := written.get(_name(output.path))) is not None:
-            raise UsageError(f"{other.role} and {output.role} would both write {output.path}; give one another name")
+        # Hard links do not count here: each output is replaced, which parts it from its other names.
+        if (other := written.get(real_name(output.path))) is not None:
+            raise UsageError(f"{other.role} and {output.role} would both write {output.path}. Rename one.{renaming}")
         written |= dict.fromkeys(_identities(output.path), output)
     return written
 
@@ -148,7 +148,7 @@ def _check_writable(output: Use) -> None:
     parent = next(each for each in (real, *real.parents)[output.kind is Kind.FILE :] if each.exists())
     if not parent.is_dir():
         raise UsageError(f"cannot write {path}: {parent} is not a folder")
-    if not os.access(parent, os.W_OK):
+    if output.kind is Kind.FILE and not os.access(parent, os.W_OK):
         raise CompileError(f"cannot write {path}: {parent} is read-only")
 
 
@@ -162,11 +162,11 @@ def _files_of(source: Use) -> Iterator[Path]:
                 yield file
 
 
-def _name(path: Path) -> str:
+def real_name(path: Path) -> str:
     return os.path.realpath(path).casefold()
 
 
 def _identities(path: Path) -> Iterator[object]:
-    yield _name(path)
+    yield real_name(path)
     if path.is_file() and (status := path.stat()).st_ino:  # some network drives number no file
         yield status.st_dev, status.st_ino

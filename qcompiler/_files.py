@@ -21,8 +21,10 @@ def as_bytes(chunk: Chunk) -> bytes | bytearray | memoryview:
     return np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data if isinstance(chunk, np.ndarray) else chunk
 
 
-def write_files(folder: Path, files: Mapping[str, Iterable[Chunk]], durable: bool = True) -> None:
-    """Write every file out of sight, then move them all into place."""
+def write_files(
+    folder: Path, files: Mapping[str, Iterable[Chunk]], durable: bool = True, mode: int | None = None
+) -> None:
+    """Write every file out of sight, then move them all into place. Without a `mode`, the umask decides."""
     path, drafts = folder, {}
     try:
         with ExitStack() as stack:
@@ -33,7 +35,7 @@ def write_files(folder: Path, files: Mapping[str, Iterable[Chunk]], durable: boo
                     with path.open("wb") as stream:
                         stream.writelines(map(as_bytes, chunks))
                     continue
-                drafts[path] = draft = _Draft(Path(os.path.realpath(path)))
+                drafts[path] = draft = _Draft(Path(os.path.realpath(path)), mode)
                 stack.callback(draft.discard)
                 draft.write(chunks, durable)
             for step in (_Draft.close, _Draft.publish):  # closing can still fail for want of room
@@ -46,8 +48,9 @@ def write_files(folder: Path, files: Mapping[str, Iterable[Chunk]], durable: boo
 class _Draft:
     """A file being written. Where the system allows, it has no name until it is whole, so a kill leaves nothing."""
 
-    def __init__(self, destination: Path) -> None:
+    def __init__(self, destination: Path, mode: int | None) -> None:
         self.destination, self.hidden = destination, destination.with_name(f".{uuid.uuid4().hex}.partial")
+        self.mode = mode
         descriptor = _open_unnamed(destination.parent)
         self.unnamed = descriptor is not None
         self.file = self.hidden.open("xb") if descriptor is None else os.fdopen(descriptor, "wb")
@@ -62,6 +65,9 @@ class _Draft:
         if self.unnamed:  # Python follows the link only when given a descriptor; an absolute path ignores which
             os.link(_OPEN_FILES / str(self.file.fileno()), self.hidden, src_dir_fd=self.file.fileno())
         self.file.close()
+        if self.mode is not None:
+            with suppress(PermissionError):  # not every file system has modes
+                self.hidden.chmod(self.mode)
 
     def publish(self) -> None:
         self.hidden.replace(self.destination)

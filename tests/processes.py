@@ -25,7 +25,8 @@ def plugin(folder, expression, version="1.0"):
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: custom\nVersion: {version}\n")
     (info / "entry_points.txt").write_text("[qcompiler.backends]\ncustom = custom_target:TARGET\n")
     (folder / "site/custom_target.py").write_text(_PLUGIN.format(expression))
-    return os.environ | {"PYTHONPATH": str(folder / "site")}
+    path = [str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(path)}
 
 
 def record_entry_points(package, folder):

@@ -43,7 +43,7 @@ FLAGS = {
     "inspect": "-q --quiet --strict",
     "compare": f"{_DATA} {_INTERFACE} --fail-under --strict",
     "bench": "--threads --runs --shape --dim",
-    "build": "-j --jobs --timeout --cache-dir --no-cache --summary --junit --scheduler -q --quiet",
+    "build": "-j --jobs --timeout --cache-dir --share-cache --no-cache --summary --junit --scheduler -q --quiet",
     "targets": "",
     "passes": "--target -O --opt-level",
 }

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 
 from qcompiler.batch.cache import Cache
-from qcompiler.batch.jobs import Job
+from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome, Status
 from qcompiler.batch.run import Flag
 

@@ -1,14 +1,21 @@
-"""Finished jobs, by key. Every file appears whole or not at all and is never changed, so builds need no locks."""
+"""Finished jobs, by key. Every file appears whole or not at all, so builds need no locks."""
 
+import hashlib
 import json
+import os
+import stat
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+from qcompiler._errors import CompileError, UsageError
 from qcompiler._files import write_files
-from qcompiler.batch.keys import file_digest
+from qcompiler.batch.digests import file_digest, holds
 
 CACHE_VERSION = 1
+_KINDS = ("jobs", "files", "statistics")
 
 
 @dataclass(frozen=True)
@@ -19,41 +26,93 @@ class Entry:
     reports: Mapping[str, str]
     sqnr_db: Mapping[str, float]
     warnings: list[str]
+    loaded: Mapping[str, str] = field(default_factory=dict)  # as `loaded_files.digests` gives them
 
 
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    shared: bool = False  # with its group; otherwise only its owner may look in it
+
+    @property
+    def store(self) -> Path:
+        return self.root / f"v{CACHE_VERSION}"
+
+    @property
+    def file_mode(self) -> int:
+        return 0o660 if self.shared else 0o600
 
     def folder(self, kind: str) -> Path:
-        return self.root / f"v{CACHE_VERSION}" / kind
+        return self.store / kind
+
+    def open(self) -> None:
+        """Make its folders. The modes are set whatever the umask, and on what an earlier build left too."""
+        folder_mode = stat.S_ISGID | 0o770 if self.shared else 0o700  # new files take the folder's group
+        try:
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            self.store.mkdir(0o700, exist_ok=True)
+            if not self.shared and not _is_mine(self.store):
+                raise UsageError(
+                    f"the cache {self.root} belongs to another user, who could change your outputs. "
+                    "Name another with --cache-dir, or trust it with --share-cache."
+                )
+            for kind in _KINDS:
+                self.folder(kind).mkdir(0o700, exist_ok=True)
+                _set_mode(self.folder(kind), folder_mode)
+            if stat.S_IMODE(self.store.stat().st_mode) != folder_mode:
+                for file in (file for kind in _KINDS for file in self.folder(kind).iterdir()):
+                    _set_mode(file, self.file_mode)
+                _set_mode(self.store, folder_mode)
+            if self.shared:
+                _set_mode(self.root, stat.S_IMODE(self.root.stat().st_mode) | 0o050)
+        except OSError as error:
+            raise CompileError(f"cannot use the cache {self.root}: {error.strerror}; see --cache-dir") from None
 
     def find(self, key: str) -> Entry | None:
         """An entry that is damaged, or lacks a file, is as good as none."""
         try:
-            entry = Entry(**json.loads((self.folder("jobs") / f"{key}.json").read_bytes()))
+            record = json.loads((self.folder("jobs") / f"{key}.json").read_bytes())
+            # Records from before checksums also lack `loaded`.
+            if "loaded" in record and record.pop("checksum") != _checksum(key, record):
+                return None
+            entry = Entry(**record)
             files = [*entry.files.items(), *entry.reports.items()]
             sound = all(name == Path(name).name and holds(self.folder("files") / d, d) for name, d in files)
-        except (OSError, ValueError, TypeError, AttributeError):
+        except (OSError, ValueError, TypeError, AttributeError, KeyError, RecursionError):
             return None
-        return entry if sound else None
+        return entry if sound and entry.files else None
 
     def add(self, key: str, entry: Entry, staged: Path) -> None:
         """`staged` has the entry's files. The entry comes last, so that it never names a missing one."""
-        files = {digest: staged / name for name, digest in {**entry.files, **entry.reports}.items()}
-        copy_changed(self.folder("files"), {digest: (file, digest) for digest, file in files.items()})
-        write_files(self.folder("jobs"), {f"{key}.json": [json.dumps(asdict(entry), indent=1).encode()]})
+        files = {digest: (staged / name, digest) for name, digest in {**entry.files, **entry.reports}.items()}
+        copy_changed(self.folder("files"), files, self.file_mode)
+        record = json.dumps(asdict(entry) | {"checksum": _checksum(key, asdict(entry))}, indent=1)
+        write_files(self.folder("jobs"), {f"{key}.json": [record.encode()]}, mode=self.file_mode)
+
+    def has_copy_of(self, file: Path) -> bool:
+        return os.path.isfile(self.folder("files") / file_digest(file))  # noqa: PTH113 (Path's raises without access)
 
 
-def holds(path: Path, digest: str) -> bool:
-    return path.is_file() and file_digest(path) == digest
-
-
-def copy_changed(folder: Path, files: Mapping[str, tuple[Path, str]]) -> None:
+def copy_changed(folder: Path, files: Mapping[str, tuple[Path, str]], mode: int | None = None) -> None:
     """Put each source in the folder under its name, leaving untouched a file that already has its digest."""
     changed = {name: _blocks(source) for name, (source, digest) in files.items() if not holds(folder / name, digest)}
     if changed:
-        write_files(folder, changed)
+        write_files(folder, changed, mode=mode)
+
+
+def _checksum(key: str, record: Mapping[str, Any]) -> str:
+    """It covers the key too, so that one job's record cannot stand in for another's."""
+    return hashlib.sha256(json.dumps([key, record]).encode()).hexdigest()
+
+
+def _is_mine(path: Path) -> bool:
+    return not hasattr(os, "geteuid") or path.stat().st_uid == os.geteuid()
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    with suppress(PermissionError, FileNotFoundError):  # a file system may have no modes, and another build may be here
+        if not path.is_symlink() and _is_mine(path) and stat.S_IMODE(path.stat().st_mode) != mode:
+            path.chmod(mode)
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -7,14 +7,33 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from qcompiler._errors import UsageError, first_line
-from qcompiler.batch.cache import Cache, holds
-from qcompiler.batch.jobs import Job
+from qcompiler._errors import CompileError, UsageError, as_failure, first_line
+from qcompiler.batch.cache import Cache
+from qcompiler.batch.digests import holds
+from qcompiler.batch.job import Job
+from qcompiler.batch.keys import Fingerprint, fingerprint
+from qcompiler.batch.loaded_files import first_changed
 from qcompiler.batch.outcome import Outcome, Status
 from qcompiler.batch.run import POLL_SECONDS, Flag, run_job
 
 _SECONDS_WITHOUT_WORKERS = 300  # long enough for an adaptive cluster to grow
 _SECONDS_TO_CONNECT = 10
+
+
+def run_if_alike(job: Job, asked: Fingerprint, cache: Cache, stop: Flag) -> Outcome:
+    """On a worker, which may have an old copy of the folder, or other tools."""
+    try:
+        if differences := asked.differences(fingerprint(job)):
+            return _unlike(differences)
+        cache.open()
+    except (CompileError, OSError) as error:
+        return Outcome(Status.FAILED, f"on a worker: {as_failure(error)}")
+    return run_job(job, cache, stop)
+
+
+def _unlike(differences: list[str]) -> Outcome:
+    advice = "Workers must share this folder, and have the same qcompiler, plugins and libraries."
+    return Outcome(Status.FAILED, f"a worker differs from this machine in {', '.join(differences)}. {advice}")
 
 
 class Cluster:
@@ -24,9 +43,15 @@ class Cluster:
     def run_job(self, job: Job, cache: Cache, stop: Flag) -> Outcome:
         """Dask runs a job again elsewhere if its worker dies."""
         try:
-            outcome = self._wait(self._client.submit(run_job, job, cache, self._stopped, pure=False), stop)
+            ours = fingerprint(job)
+        except (CompileError, OSError) as error:
+            return Outcome(Status.FAILED, str(as_failure(error)))
+        try:
+            outcome = self._wait(self._client.submit(run_if_alike, job, ours, cache, self._stopped, pure=False), stop)
         except (Exception, CancelledError) as error:
             return Outcome(Status.CRASHED, f"Dask could not run it: {type(error).__name__}: {first_line(error)}")
+        if changed := first_changed(outcome.loaded, job.folder):
+            return _unlike([str(changed)])
         for path, digest in outcome.files.items():
             if not holds(job.folder / path, digest):
                 return Outcome(Status.FAILED, f"a worker wrote {path}, but it is not here: they must share this folder")

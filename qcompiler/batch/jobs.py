@@ -10,53 +10,29 @@ from typing import Any
 
 from qcompiler import _values as values
 from qcompiler._config import read_config, read_toml, resolve
+from qcompiler._destinations import Use, check_default_output
 from qcompiler._errors import CompileError, UsageError, nearest
-from qcompiler._options import SPECS, Options, parse_options
+from qcompiler._options import SPECS, Options
 from qcompiler._registry import load_target
+from qcompiler.batch.cache import Cache
+from qcompiler.batch.destinations import checked_jobs, without_own_outputs
+from qcompiler.batch.job import Job
 
 DEFAULT_TIMEOUT = 3600.0
-_FILE_KEYS = ("version", "output_dir", "cache_dir", "defaults", "job")
-
-
-@dataclass(frozen=True)
-class Job:
-    """One compile. Paths are as the job file has them, relative to `folder`, so that no output depends on it."""
-
-    folder: Path
-    model: Path
-    settings: Mapping[str, Any]  # options as JSON can hold them, always with a target and an output
-    timeout: float
-
-    @property
-    def options(self) -> Options:
-        return parse_options(self.settings)
-
-    @property
-    def target(self) -> str:
-        return str(self.settings["target"])
-
-    @property
-    def output(self) -> Path:
-        return Path(self.settings["output"])
-
-    @property
-    def written(self) -> list[Path]:
-        """The output, then the reports."""
-        return [self.output, *self.options.report]
-
-    @property
-    def label(self) -> str:
-        return f"{self.model} for {self.target}"
+_FILE_KEYS = ("version", "output_dir", "cache_dir", "share_cache", "defaults", "job")
 
 
 @dataclass(frozen=True)
 class JobFile:
     jobs: Sequence[Job]
-    cache_dir: Path
+    cache: Cache
 
 
-def read_jobs(path: Path) -> JobFile:
-    """Every mistake that can be seen without reading a model is refused here, before any job starts."""
+def read_jobs(path: Path, cache_dir: Path | None = None, records: Sequence[Use] = ()) -> JobFile:
+    """Every mistake that can be seen without compiling is refused here, before any job starts.
+
+    `cache_dir` takes the place of the file's own. `records` are what the command writes about the whole build.
+    """
     table, folder = read_toml(path), path.absolute().parent
     try:
         for key in table:
@@ -75,10 +51,16 @@ def read_jobs(path: Path) -> JobFile:
                 jobs += _expand(_checked(defaults, folder) | _checked(entry, folder), folder, output_dir)
             except UsageError as error:
                 raise UsageError(f"job {number}: {error}") from None
-        cache_dir = folder / _parsed(table, "cache_dir", values.path, ".qcompile-cache")
-        return JobFile(_without_clashes(jobs), cache_dir)
+        root = folder / _parsed(table, "cache_dir", values.path, ".qcompile-cache")
+        cache = Cache((cache_dir or root).absolute(), _parsed(table, "share_cache", values.switch, False))
+        configs = [folder / values.path(each["config"]) for each in (defaults, *entries) if "config" in each]
+        checked = checked_jobs(without_own_outputs(jobs, cache), [path.absolute(), *configs], records, cache)
+        for job in checked:
+            if not job.names_output:
+                check_default_output(folder / job.output, job.target)
+        return JobFile(checked, cache)
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{path}: " + str(error).replace(f"{folder}{os.sep}", "")) from None
 
 
 def _parsed(table: Mapping[str, Any], key: str, parse: Any, default: Any = None) -> Any:
@@ -111,7 +93,7 @@ def _expand(table: dict[str, Any], folder: Path, output_dir: Path) -> Iterator[t
                 for key in (key for key in settings if key in SPECS and SPECS[key].is_path):
                     base = output_dir if key in ("output", "report") else Path()
                     settings[key] = _filled(settings[key], base, model.stem, target)
-                job = Job(folder, model, settings, timeout)
+                job = Job(folder, model, settings, timeout, "output" in shared)
                 if len({path.name for path in job.written}) < len(job.written):
                     raise UsageError("its output and reports need different file names")
                 yield job, model != pattern
@@ -142,24 +124,3 @@ def _filled(paths: Path | list[Path], base: Path, model: str, target: str) -> An
     if isinstance(paths, list):
         return [_filled(path, base, model, target) for path in paths]
     return str(base / str(paths).replace("{target}", target).replace("{model}", model))
-
-
-def _without_clashes(found: Sequence[tuple[Job, bool]]) -> list[Job]:
-    def identity(job: Job, path: Path) -> str:  # some file systems ignore case
-        return os.path.realpath(job.folder / path).casefold()
-
-    # A glob must not pick up what the last build wrote.
-    outputs = {identity(job, job.output) for job, _ in found if identity(job, job.output) != identity(job, job.model)}
-    jobs = [job for job, globbed in found if not (globbed and identity(job, job.model) in outputs)]
-    models, writers = {identity(job, job.model) for job in jobs}, dict[str, Job]()
-    for job in jobs:
-        for path in job.written:
-            if (name := identity(job, path)) in models:
-                raise UsageError(f"{job.label} would overwrite {path}, which is a job's model")
-            if name in writers:
-                raise UsageError(
-                    f"{writers[name].label} and {job.label} would both write {path}. "
-                    "Give one another `output` or `report`; {model} and {target} in them stand for the job's."
-                )
-            writers[name] = job
-    return jobs

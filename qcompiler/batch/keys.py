@@ -1,20 +1,22 @@
-"""Cache keys: digests of everything that a job's files depend on."""
+"""Cache keys: digests of everything that a job's files are known to depend on before it runs."""
 
 import hashlib
 import importlib.metadata
 import importlib.util
 import json
-import mmap
 import platform
 import re
+import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import qcompiler
-from qcompiler._registry import GROUP
-from qcompiler.batch.jobs import Job
+from qcompiler._registry import entry_point, is_built_in
+from qcompiler.batch.digests import file_digest
+from qcompiler.batch.job import Job
 from qcompiler.calibration.reading import SUFFIXES, sample_files
 from qcompiler.frontends.onnx_file import data_files
 
@@ -22,36 +24,68 @@ _INPUTS = ("calib", "eval", "labels")
 _IRRELEVANT_EXTRAS = re.compile(r"""extra\s*==\s*["'](dev|dask)["']""")
 
 
-def job_key(job: Job) -> str:
+@dataclass(frozen=True)
+class Fingerprint:
+    """A job's inputs and tools, as one machine sees them."""
+
+    digests: Mapping[str, str]  # by what a message calls each
+    versions: Mapping[str, str]  # of libraries
+
+    def differences(self, other: "Fingerprint") -> list[str]:
+        """A library that one side lacks is not one: it belongs to an extra, or to another platform."""
+        found = [name for name, digest in self.digests.items() if other.digests.get(name) != digest]
+        versions = ((name, version, other.versions.get(name, version)) for name, version in self.versions.items())
+        return found + [f"{name} ({theirs}, not {ours})" for name, ours, theirs in versions if ours != theirs]
+
+
+def fingerprint(job: Job) -> Fingerprint:
     """Raises CompileError or OSError if an input cannot be read."""
     options, model = job.options, job.folder / job.model
+    weights = data_files(model)
+    digests = {"the model": _digest([model.suffix, *map(file_digest, (model, *weights))])}
+    digests |= {
+        f"`{name}`": _digest(_contents(job.folder / path)) for name in _INPUTS if (path := getattr(options, name))
+    }
+    digests["qcompiler"], versions = _compiler(), _versions("qcompiler")
+    if not is_built_in(job.target):
+        entry = entry_point(job.target)
+        digests["the target's plugin"] = _plugin(entry)
+        versions |= _versions(entry.dist.name) if entry.dist else {}
+    return Fingerprint(digests, versions)
+
+
+def job_key(job: Job) -> str:
+    options = job.options
     settings = options.as_json() | {"output": job.output.name, "report": [path.name for path in options.report]}
-    inputs = {name: _contents(job.folder / path) for name in _INPUTS if (path := getattr(options, name))}
     if not options.report:  # which quotes the paths
         settings |= dict.fromkeys(_INPUTS)
     settings["set_input"] = job.settings.get("set_input")  # as_json only names a table
-    weights = data_files(model) if _may_have_external_data(model) else []
-    files = [model.suffix, *map(file_digest, (model, *weights))]
-    return _digest([files, inputs, settings, toolchain(), _plugin(job.target)])
+    return _digest([asdict(fingerprint(job)), settings, platform.system(), platform.machine()])
 
 
 def toolchain() -> str:
-    """The compiler and its libraries. Its source counts too, since a checkout changes under one version."""
-    core, passes, backends = (_package_folder(f"qcompiler{part}") for part in ("", ".passes", ".backends"))
-    sources = [_sources(folder) for folder in (core, passes, backends)]
-    return _digest([qcompiler.__version__, sources, _versions("qcompiler"), platform.system(), platform.machine()])
+    return _digest([_compiler(), _versions("qcompiler"), platform.system(), platform.machine()])
 
 
-def file_digest(path: Path) -> str:
-    status = path.stat()
-    return _file_digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+def toolchain_paths() -> list[Path]:
+    """Where the code is that `toolchain` stands for, and Python's own."""
+    libraries = {
+        Path(file.locate()).parent
+        for name in _versions("qcompiler").keys() - {"qcompiler"}
+        for file in importlib.metadata.files(name) or ()
+        if len(file.parts) == 2 and file.name == "__init__.py"
+    }
+    standard = Path(sysconfig.get_path("stdlib")).iterdir()
+    return [*_compiler_folders(), *libraries, *(path for path in standard if not path.name.endswith("-packages"))]
 
 
-@lru_cache(maxsize=1 << 17)
-def _file_digest(path: Path, *_status: int) -> str:
-    """Remembered while the file is unchanged, since jobs share models and data."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _compiler_folders() -> list[Path]:
+    return [folder for part in ("", ".passes", ".backends") for folder in _locations(f"qcompiler{part}")]
+
+
+def _compiler() -> str:
+    """Its source counts too, since a checkout changes under one version."""
+    return _digest([qcompiler.__version__, [_sources(folder) for folder in _compiler_folders()]])
 
 
 def _digest(value: Any) -> str:
@@ -64,34 +98,39 @@ def _contents(path: Path) -> list[tuple[str, str]]:
     return [(file.relative_to(path).as_posix() + file.suffix, file_digest(file)) for file in files]
 
 
-def _may_have_external_data(model: Path) -> bool:
-    """A search for the key that names the file is far cheaper than parsing."""
-    if model.suffix == ".pt2":
-        return False
-    if not model.is_file() or not model.stat().st_size:
-        return True  # so that the frontend says what is wrong with it
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(b"location") >= 0
+def _plugin(entry: importlib.metadata.EntryPoint) -> str:
+    """Every file that was installed with it, and its packages as they are now, which is all an editable install has."""
+    packages, installed = {entry.module.partition(".")[0]}, {}
+    if entry.dist:
+        packages.update((entry.dist.read_text("top_level.txt") or "").split())
+        # The rest of a RECORD says where it was installed, which differs from one machine to the next.
+        files = (
+            (file for file in entry.dist.files or () if not _is_installers(file))
+            if entry.dist.read_text("RECORD")
+            else ()
+        )
+        installed = {str(file): file_digest(path) for file in files if (path := Path(file.locate())).is_file()}
+    return _digest([entry.value, installed, [_sources(path) for name in sorted(packages) for path in _locations(name)]])
 
 
-def _plugin(target: str) -> list[Any]:
-    return [
-        (entry.value, _versions(entry.dist.name), _sources(_package_folder(entry.module.partition(".")[0])))
-        for entry in importlib.metadata.entry_points(group=GROUP, name=target)
-        if entry.dist
-    ]
+def _is_installers(file: importlib.metadata.PackagePath) -> bool:
+    script = file.parts[0] == ".." and file.parent.name in ("bin", "Scripts")
+    return script or file.suffix in (".pyc", ".pth") or bool(re.search(r"\.dist-info$|^__editable__", file.parts[0]))
 
 
-def _package_folder(name: str) -> Path | None:
-    """Or the file, for a lone module."""
+def _locations(name: str) -> list[Path]:
+    """A package's folder, each one of a namespace package, or a lone module's file."""
     spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None:
-        return None
-    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+    if spec is None:
+        return []
+    if spec.origin is None:
+        return [path for path in map(Path, spec.submodule_search_locations or ()) if path.is_dir()]
+    return [Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)]
 
 
-def _sources(package: Path | None) -> list[str]:
-    return [file_digest(f) for f in sample_files(package) if "__pycache__" not in f.parts] if package else []
+def _sources(package: Path) -> list[tuple[str, str]]:
+    files = (file for file in sample_files(package) if "__pycache__" not in file.parts)
+    return [(file.relative_to(package).as_posix(), file_digest(file)) for file in files]
 
 
 def _versions(distribution: str) -> dict[str, str]:

@@ -24,6 +24,7 @@ class Outcome:
     warnings: Sequence[str] = ()
     pass_seconds: Sequence[tuple[str, float]] = ()
     seconds: float = 0.0
+    loaded: Mapping[str, str] = field(default_factory=dict)  # as in the cache's entry
 
     @property
     def ok(self) -> bool:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from qcompiler._text import printable
 from qcompiler._version import VERSION
-from qcompiler.batch.jobs import Job
+from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome, Status
 
 SUMMARY_SCHEMA = 1

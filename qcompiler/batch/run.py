@@ -9,12 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from qcompiler._errors import CompileError, UsageError, as_failure
+from qcompiler._destinations import check_writes, model_uses
+from qcompiler._errors import CompileError, as_failure
 from qcompiler._files import scratch_folder
 from qcompiler._processes import cause_of_death, python_child
+from qcompiler._registry import load_target
 from qcompiler.batch.cache import Cache, Entry, copy_changed
-from qcompiler.batch.jobs import Job
-from qcompiler.batch.keys import file_digest, job_key, toolchain
+from qcompiler.batch.digests import file_digest, holds
+from qcompiler.batch.job import Job
+from qcompiler.batch.keys import job_key, toolchain
+from qcompiler.batch.loaded_files import first_changed
 from qcompiler.batch.outcome import Outcome, Status
 
 POLL_SECONDS = 0.2
@@ -45,9 +49,9 @@ def run_job(job: Job, cache: Cache, stop: Flag) -> Outcome:
 
 def _run(job: Job, cache: Cache, stop: Flag) -> Outcome:
     key, options = job_key(job), job.options
-    if not (options.dump_ir or options.time_passes) and (entry := cache.find(key)):
-        files = _install(job, entry, lambda name, digest: cache.folder("files") / digest)
-        return Outcome(Status.CACHED, files=files, sqnr_db=entry.sqnr_db, warnings=entry.warnings)
+    entry = None if options.dump_ir or options.time_passes else cache.find(key)
+    if entry and not first_changed(entry.loaded, job.folder):
+        return _success(Status.CACHED, entry, _install(job, entry, lambda name, digest: cache.folder("files") / digest))
     with scratch_folder() as scratch:
         answer, staged = _compile(job, cache, scratch, stop), scratch / "files"
         entry = _staged_entry(job, staged, answer)
@@ -59,7 +63,11 @@ def _run(job: Job, cache: Cache, stop: Flag) -> Outcome:
         cache.add(key, entry, staged)
         files = _install(job, entry, lambda name, digest: staged / name)
     times = answer["times"] if options.time_passes else ()
-    return Outcome(Status.BUILT, files=files, sqnr_db=entry.sqnr_db, warnings=entry.warnings, pass_seconds=times)
+    return replace(_success(Status.BUILT, entry, files), pass_seconds=times)
+
+
+def _success(status: Status, entry: Entry, files: Mapping[str, str]) -> Outcome:
+    return Outcome(status, files=files, sqnr_db=entry.sqnr_db, warnings=entry.warnings, loaded=entry.loaded)
 
 
 def _compile(job: Job, cache: Cache, scratch: Path, stop: Flag) -> dict[str, Any]:
@@ -68,6 +76,7 @@ def _compile(job: Job, cache: Cache, scratch: Path, stop: Flag) -> dict[str, Any
         "model": str(job.model),
         "settings": {**job.settings, "output": output, "report": reports},
         "statistics": str(cache.folder("statistics")),
+        "mode": cache.file_mode,
         "toolchain": toolchain(),
     }
     (scratch / "request.json").write_text(json.dumps(request, default=str))
@@ -99,7 +108,7 @@ def _staged_entry(job: Job, staged: Path, answer: Mapping[str, Any]) -> Entry:
     names = sorted((file.name for file in staged.iterdir()), key=lambda name: (name == job.output.name, name))
     files = {name: file_digest(staged / name) for name in names}
     reports = {path.name: files.pop(path.name) for path in job.options.report if path.name in files}
-    return Entry(files, reports, answer.get("sqnr_db", {}), answer.get("warnings", []))
+    return Entry(files, reports, answer.get("sqnr_db", {}), answer.get("warnings", []), answer.get("loaded", {}))
 
 
 def _install(job: Job, entry: Entry, source: Callable[[str, str], Path]) -> dict[str, str]:
@@ -108,13 +117,20 @@ def _install(job: Job, entry: Entry, source: Callable[[str, str], Path]) -> dict
     reports = [
         (path.parent, {path.name: entry.reports[path.name]}) for path in options.report if path.name in entry.reports
     ]
-    inputs = {
-        (job.folder / path).resolve() for path in (job.model, options.calib, options.eval, options.labels) if path
-    }
+    _check_files_beside(job, entry)
     installed: dict[str, str] = {}
     for folder, files in [*reports, (job.output.parent, entry.files)]:
-        if clashes := [folder / name for name in files if (job.folder / folder / name).resolve() in inputs]:
-            raise UsageError(f"{clashes[0]} is an input of this compile; name another file to write")
         copy_changed(job.folder / folder, {name: (source(name, digest), digest) for name, digest in files.items()})
         installed |= {str(folder / name): digest for name, digest in files.items()}
     return installed
+
+
+def _check_files_beside(job: Job, entry: Entry) -> None:
+    """Some of an output's files have no name until it is compiled, so the build's first check could not see them."""
+    output = job.folder / job.output
+    changed = [
+        name for name, digest in entry.files.items() if name != output.name and not holds(output.parent / name, digest)
+    ]
+    if changed:
+        _, *beside = model_uses(output, changed, load_target(job.target), f" of {job.label}")
+        check_writes(beside, (use for use in job.spared if use not in beside))

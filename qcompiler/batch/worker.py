@@ -13,19 +13,26 @@ from typing import Any
 from qcompiler._driver import compile_model
 from qcompiler._errors import as_failure
 from qcompiler._options import parse_options
+from qcompiler._registry import is_built_in
 from qcompiler._result import compilation_of
+from qcompiler.batch import loaded_files
+from qcompiler.batch.keys import toolchain_paths
 from qcompiler.calibration.reuse import reusing_statistics
 
 
 def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
+    model, statistics = Path(request["model"]), Path(request["statistics"])
+    read = None if is_built_in(request["settings"]["target"]) else loaded_files.watch()
     try:
-        with reusing_statistics(Path(request["statistics"]), request["toolchain"]):
-            result = compile_model(Path(request["model"]), parse_options(request["settings"]), folder=staged)
+        options = parse_options(request["settings"])
+        with reusing_statistics(statistics, request["toolchain"], request["mode"]):
+            result = compile_model(model, options, folder=staged)
     except Exception as error:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
     compilation = compilation_of(result)
     scores = {score.name: score.sqnr_db for score in compilation.verdict.scores if math.isfinite(score.sqnr_db)}
-    return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.inspector.times}
+    loaded = loaded_files.digests(read(), [statistics, staged.parent, model, *toolchain_paths()]) if read else {}
+    return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.inspector.times, "loaded": loaded}
 
 
 if __name__ == "__main__":

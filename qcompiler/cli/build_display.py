@@ -12,7 +12,7 @@ from rich.text import Text
 
 from qcompiler._text import counted, printable
 from qcompiler.batch.build import Build
-from qcompiler.batch.jobs import Job
+from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome
 from qcompiler.batch.records import counts
 from qcompiler.cli.terminal import say

@@ -1,9 +1,14 @@
 """On a real Dask cluster of processes, on loopback."""
 
 import subprocess
+from dataclasses import replace
+from threading import Event
 
 import pytest
 
+from qcompiler.batch.cluster import run_if_alike
+from qcompiler.batch.jobs import read_jobs
+from qcompiler.batch.keys import fingerprint
 from tests.batch.support import contents, project, statuses, summary
 from tests.batch.test_build import CUSTOM, HOLDS, held
 from tests.processes import COMMAND, eventually, gone, plugin
@@ -11,8 +16,9 @@ from tests.processes import COMMAND, eventually, gone, plugin
 distributed = pytest.importorskip("distributed")
 
 
-def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
+def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path, monkeypatch):
     file, env = project(tmp_path, CUSTOM.replace('"onnx", ', "")), plugin(tmp_path, HOLDS)
+    monkeypatch.syspath_prepend(tmp_path / "site")  # which the workers inherit
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(
         **settings,
@@ -40,3 +46,14 @@ def test_a_build_outlives_a_killed_worker_and_its_jobs_end_with_it(tmp_path):
         eventually(lambda: gone(job))
     assert statuses(summary(file)) == ["built"]
     assert list(contents(tmp_path / "out")) == ["a.custom"]
+
+
+def test_a_worker_with_other_inputs_or_libraries_builds_nothing(tmp_path):
+    text = '[[job]]\nmodel = "models/a.onnx"\ncalib = "data.npz"'
+    here, there = (read_jobs(project(tmp_path / name, text)) for name in ("here", "there"))
+    (tmp_path / "here/data.npz").write_bytes(b"newer")
+    asked = fingerprint(here.jobs[0])
+    asked = replace(asked, versions={**asked.versions, "numpy": "9.0"})
+    outcome = run_if_alike(there.jobs[0], asked, there.cache, Event())
+    assert outcome.status == "failed" and "in `calib`, numpy (" in outcome.error
+    assert not (tmp_path / "there/a.int8.tflite").exists()

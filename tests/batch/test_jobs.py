@@ -4,7 +4,8 @@ import pytest
 
 from qcompiler import UsageError
 from qcompiler.batch.jobs import read_jobs
-from tests.batch.support import project
+from tests.batch.support import build, contents, project
+from tests.command import qcompile
 
 ONE = '[[job]]\nmodel = "models/a.onnx"\n'
 
@@ -39,9 +40,34 @@ def test_a_job_overrides_the_config_that_it_names(tmp_path):
     assert (job.options.opt_level, job.options.calib, job.target) == (0, Path("models/d.npz"), "onnx")
 
 
-def test_a_glob_passes_over_the_builds_own_outputs(tmp_path):
-    text = 'output_dir = "models"\n[[job]]\nmodel = "models/*.onnx"\ntarget = "onnx-qdq"'
-    assert [job.model.name for job in read_jobs(project(tmp_path, text, ["a", "a.qdq"])).jobs] == ["a.onnx"]
+def test_a_glob_passes_over_the_builds_own_outputs_but_not_a_model_named_like_one(tmp_path):
+    text = 'output_dir = "models"\n[[job]]\nmodel = "models/**/*"\ntarget = "onnx-qdq"\nno_verify = true\n'
+    file = project(tmp_path, text + 'calib = "data.npz"\ndump_ir = "models/{model}"\nreport = "{model}.json"')
+    assert build(file, "--no-cache")[0] == 0
+    assert [job.model.name for job in read_jobs(file).jobs] == ["a.onnx"]
+    with pytest.raises(UsageError, match=r"a\.qdq\.onnx is an input"):
+        read_jobs(project(tmp_path, file.read_text(), ["a.qdq"]))
+    with pytest.raises(UsageError, match="a model that qcompiler did not write"):
+        read_jobs(project(tmp_path, text.replace("**/*", "a.onnx")))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--summary jobs.toml",
+        "--junit c.toml",
+        "--summary data.npz",
+        "--summary r.json",
+        "--summary s --junit S",
+        "--junit new/",
+    ],
+)
+def test_a_summary_spares_every_other_path(workspace, flags):
+    project(workspace, ONE + 'config = "c.toml"\nreport = "r.json"')
+    Path("c.toml").write_text('calib = "data.npz"')
+    before = contents(workspace)
+    assert qcompile(f"build jobs.toml {flags}").status == 2
+    assert contents(workspace) == before
 
 
 def test_a_bom_and_crlf_change_nothing(tmp_path):
@@ -57,7 +83,19 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
         (ONE + ONE + "opt_level = 1", "would both write a.int8.tflite"),
         (ONE + ONE + 'output = "models/../A.int8.tflite"', "would both write"),
         (ONE + 'target = ["onnx", "onnx-qdq"]\nreport = "r.json"', "would both write r.json"),
-        (ONE + 'output = "models/a.onnx"', "which is a job's model"),
+        (ONE + 'output = "models/a.onnx"', "models/a.onnx is an input of this build"),
+        (ONE + 'target = ["onnx", "onnx-qdq"]\ndump_ir = "ir"', "would both write ir"),
+        (
+            ONE + 'target = "tflite-micro"\noutput = "a.c"\n' + ONE + 'target = "tflite-micro"\noutput = "a.cc"',
+            "write a.h",
+        ),
+        (ONE + 'output = "data.npz"\n' + ONE + 'eval = "data.npz"', "data.npz is an input"),
+        (ONE + 'output = "jobs.toml"', "jobs.toml is an input"),
+        (ONE + 'output = "a.onnx"', "does not write .onnx files"),
+        (ONE + 'output = "out/"', "is a folder"),
+        (ONE + 'output = ".qcompile-cache/v1/files/a"', "cannot be in the cache"),
+        ('cache_dir = "models/cache"\n' + ONE + 'calib = "models"', "would be read as samples"),
+        ('cache_dir = "data.npz"\n' + ONE, "is not a folder"),
         ("", "there is no job"),
         ('[job]\nmodel = "a.onnx"', "double brackets"),
         ('[[jobs]]\nmodel = "a.onnx"', "Nearest: job"),

@@ -55,7 +55,23 @@ def test_places_dates_and_clutter_do_not(job, tmp_path):
 
 def test_a_plugins_version_and_source_count(job, tmp_path, monkeypatch):
     def key(expression, version):
-        monkeypatch.syspath_prepend(plugin(tmp_path, expression, version)["PYTHONPATH"])
+        plugin(tmp_path, expression, version)
+        monkeypatch.syspath_prepend(tmp_path / "site")
         return job_key(replace(job, settings=job.settings | {"target": "custom"}))
 
     assert len({key("FLOAT", "1.0"), key("FLOAT", "1.0"), key("FLOAT", "1.1"), key("(FLOAT)", "1.1")}) == 3
+
+
+@pytest.mark.parametrize("name", ["settings.py", "tables/scales.bin", "editable/__init__.py", "spread/part.py"])
+def test_every_file_of_a_plugins_distribution_counts(job, tmp_path, monkeypatch, name):
+    plugin(tmp_path, "FLOAT")
+    site = tmp_path / "site"
+    (site / "custom.dist-info/RECORD").write_text("settings.py,,\ntables/scales.bin,,\n")
+    (site / "custom.dist-info/top_level.txt").write_text("editable\nspread\n")
+    (site / name).parent.mkdir(exist_ok=True)
+    (site / name).write_text("1")
+    monkeypatch.syspath_prepend(site)
+    custom = replace(job, settings=job.settings | {"target": "custom"})
+    before = job_key(custom)
+    (site / name).write_text("22")
+    assert job_key(custom) != before

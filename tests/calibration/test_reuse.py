@@ -1,6 +1,6 @@
 import numpy as np
 
-from qcompiler.calibration.reuse import reusing_statistics
+from qcompiler.calibration.reuse import read_statistics, reusing_statistics
 from tests.support import build, model, samples
 
 TEXT = "g (float[1,8] x) => (float[1,8] y) { a = MatMul(x, w) y = Tanh(a) }"
@@ -22,14 +22,25 @@ def test_statistics_are_shared_only_where_graph_data_and_toolchain_are_the_same(
     assert len(list(tmp_path.iterdir())) == 4
 
 
-def test_stored_statistics_are_read_unless_they_are_damaged_or_newer(tmp_path):
+def test_stored_statistics_are_read_unless_they_are_altered(tmp_path):
     fresh = compiled(tmp_path)
     (file,) = tmp_path.iterdir()
+    inode = file.stat().st_ino
+    assert compiled(tmp_path) == fresh and file.stat().st_ino == inode
     with np.load(file) as archive:
         wider = {name: value * 2 if name.endswith(".high") else value for name, value in archive.items()}
-    np.savez(file, **wider)
-    assert compiled(tmp_path) != fresh
-    np.savez(file, **wider | {"version": 2})
-    assert compiled(tmp_path) == fresh
-    file.write_bytes(file.read_bytes()[:100])
-    assert compiled(tmp_path) == fresh
+    for arrays in (wider, {name: value for name, value in wider.items() if name != "checksum"}):
+        np.savez(file, **arrays)
+        assert compiled(tmp_path) == fresh
+    assert read_statistics(file) and not read_statistics(file.rename(tmp_path / "other.npz"))
+
+
+def test_no_flipped_bit_changes_the_statistics(tmp_path):
+    compiled(tmp_path)
+    (file,) = tmp_path.iterdir()
+    whole, sound = file.read_bytes(), repr(read_statistics(file))
+    for position in range(0, len(whole), 3):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << position % 8
+        file.write_bytes(damaged)
+        assert repr(read_statistics(file, sealed=True)) in (sound, "None")
