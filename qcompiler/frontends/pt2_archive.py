@@ -1,7 +1,7 @@
 """Loading a .pt2 file without running anything in it.
 
-PyTorch's loader unpickles, evaluates text and opens compiled libraries. So it is never shown the file itself, only a new
-archive of the members that are known to be data.
+PyTorch's loader unpickles, evaluates text and opens compiled libraries. So it is never shown the file itself, only a
+new archive of the members that are known to be data.
 """
 
 import io
