@@ -22,6 +22,8 @@ def backported(operator: Operator, wanted: Release | None) -> list[Operator]:
         return [operator]
     if operator.code == "FULLY_CONNECTED" and (wanted or _signature(operator.outputs[0]).count(-1) <= 1):
         return _as_matrix(operator)
+    if operator.code == "QUANTIZE":
+        return _through_int32(operator)
     return (_by_mean(operator) if operator.code == "SUM" else None) or [operator]
 
 
@@ -67,6 +69,15 @@ def _moving_every_axis(transpose: Operator) -> list[Operator]:
         replace(transpose, inputs=[x, _integers(f"{turned.name}/there", order)], outputs=[turned]),
         replace(transpose, inputs=[turned, _integers(f"{turned.name}/back", [order.index(axis) for axis in perm])]),
     ]
+
+
+def _through_int32(widening: Operator) -> list[Operator]:
+    """The old kernel makes int16 from int32, but not from int8."""
+    x = operand(widening)
+    assert x.quant is not None
+    grid = Quant.of(x.quant.scale, x.quant.zero_point, np.int32)
+    wide = Slot(f"{widening.outputs[0].name}/wide", grid.dtype, x.shape, x.signature, grid)
+    return [Operator("CAST", [x], [wide], "", {}, widening.label), replace(widening, inputs=[wide])]
 
 
 def _by_mean(total: Operator) -> list[Operator] | None:

@@ -49,11 +49,15 @@ class Window:
         return (*small, *large) if upper else (*large, *small)
 
     def padding(self) -> str | None:
-        """VALID or SAME if the pads amount to one of them."""
-        if self.auto_pad.startswith("SAME"):
-            return "SAME" if self.auto_pad == "SAME_UPPER" else None
-        if not any(self.pads):
+        """VALID or SAME if the pads amount to one of them. It is never SAME where that would take a negative pad."""
+        automatic = self.auto_pad.startswith("SAME")
+        if max(self.spans) == 1 if automatic else not any(self.pads):
             return "VALID"
+        for size, span, stride in zip(self.sizes, self.spans, self.strides):
+            if ((size % stride if isinstance(size, int) else 0) or stride) > span:  # old XNNPACK wraps around
+                return None
+        if automatic:
+            return "SAME" if self.auto_pad == "SAME_UPPER" else None
         same = self.same_pads()
         if same is None or same[: self.rank] != self.pads[: self.rank]:
             return None

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from qcompiler.backend import Node, Scale, integers
-from qcompiler.backends.tflite.program import Emitter, Slot
+from qcompiler.backends.tflite.program import Emitter, Operator, Slot
 from qcompiler.backends.tflite.table import COPYABLE, INTEGER, lowers
-from qcompiler.backends.tflite.versions import Versions, declare
+from qcompiler.backends.tflite.versions import Versions, declare, operand
 
 MOVES: dict[str, Any] = {"precisions": INTEGER, "scale": Scale.SAME}
 
@@ -65,9 +65,16 @@ def tile(out: Emitter, node: Node) -> None:
     out.add("TILE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
 
 
+def _widens(operator: Operator) -> bool:
+    return operand(operator).dtype.itemsize < operator.outputs[0].dtype.itemsize
+
+
 declare("BROADCAST_TO", Versions(int8=3, int16=3, usual=2))
 declare("CONCATENATION", Versions(int8=2, int16=3))
 declare("DEQUANTIZE", Versions(int8=2, int16=3, types={"float16": 3}))
-declare("QUANTIZE", Versions(special=lambda operator: 2 if operator.outputs[0].dtype == np.int16 else None))
+declare(
+    "QUANTIZE",
+    Versions(special=lambda operator: 2 if operator.outputs[0].dtype == np.int16 else None, recent_form=_widens),
+)
 declare("TILE", Versions(int8=3, recent_types=("int16",)))
 declare("TRANSPOSE", Versions(int8=2, int16=5, types={"bool": 3}, ranks={5: 4, 6: 6}))

@@ -11,10 +11,16 @@ from qcompiler.backends.tflite.versions import Versions, declare, operand
 
 # Where terms cancel, the output's scale could be so fine that rescaling to it overflows 32 bits.
 _SUM_RATIO = {Precision.INT8: Ratio(most=2**22), Precision.INT16: Ratio(most=2**14)}
+_MOST_AVERAGED_AXES = 4
 
 
 def _reduce_objection(node: Node) -> str | None:
-    return constant_settings(node) or (None if ops.reduced_axes(node) else "there is no axis to reduce")
+    if cause := constant_settings(node):
+        return cause
+    count = len(ops.reduced_axes(node))
+    if count > _MOST_AVERAGED_AXES and node.op in ("ReduceMean", "ReduceSum"):
+        return f"older kernels crash on more than {_MOST_AVERAGED_AXES} axes"
+    return None if count else "there is no axis to reduce"
 
 
 def _reduction(op: str, code: str, **row: Any) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor, ops
 from qcompiler.passes.legalize.indices import count, filled, reverse, scalar
+from qcompiler.passes.legalize.ranks import merge_axes
 from qcompiler.passes.legalize.registry import decomposes
 
 
@@ -115,3 +116,8 @@ def cumulative_product(b: Builder, node: Node) -> Replacement:
     for power in range((length - 1).bit_length()):
         product = b.Mul(product, shifted(product, 2**power))
     return product
+
+
+@decomposes("ReduceMean", "ReduceSum")
+def along_one_axis(b: Builder, node: Node) -> Replacement:
+    return merge_axes(b, node, 2) if len(ops.reduced_axes(node)) > 1 else None

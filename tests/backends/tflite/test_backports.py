@@ -57,3 +57,26 @@ def test_a_newer_kernel_is_refused_at_load_or_avoided(body, rows):
 def test_an_axis_that_may_be_empty_never_stays_first_in_a_transpose():
     proto = model("g (float[N,3,4,5] x) => (float[N,5,3,4] y) { y = Transpose <perm = [0, 3, 1, 2]> (x) }")
     assert codes(compiled(proto, "tflite-fp32", 100, runtime_version="2.14")) == ["TRANSPOSE"] * 2
+
+
+def test_int8_widens_by_way_of_int32():
+    proto = model("g (float[4,8] x) => (float[4,8] y) { h = MatMul(x, w)  y = MatMul(h, w) }", w=(8, 8))
+    data = compiled(proto, keep_int16=["y"])
+    steps = [(o["inputs"][0]["type"], o["outputs"][0]["type"]) for o in tflite_operators(data)]
+    assert ("int32", "int16") in steps and ("int8", "int16") not in steps and not is_refused_by_old_runtimes(data)
+
+
+@pytest.mark.parametrize("padding", ["pads = [1, 0, 1, 0]", 'auto_pad = "SAME_UPPER"'])
+@pytest.mark.parametrize("width", ["6", "T"])
+def test_a_stride_past_the_kernel_gets_its_pads_apart(padding, width):
+    text = f"g (float[1,2,5,{width}] x) => (float[A,B,C,D] y) {{ y = Conv <{padding}, strides = [1, 3]> (x, w) }}"
+    assert "PAD" in codes(compiled(model(text, w=(4, 2, 3, 1)), "tflite-fp32", 100))
+
+
+def test_a_mean_has_at_most_four_axes():
+    data = compiled(
+        model(
+            "g (float[2,3,2,3,2,9] x) => (float[9] y) { y = ReduceMean <keepdims = 0> (x, axes) }", axes=[0, 1, 2, 3, 4]
+        )
+    )
+    assert tflite_operators(data)[codes(data).index("MEAN")]["inputs"][1]["shape"] == [1]
