@@ -90,6 +90,8 @@ class Tally:
         self.agreeing = self.rows = 0
 
     def add(self, expected: Array, actual: Array) -> None:
+        if expected.ndim < actual.ndim and expected.squeeze().shape == actual.squeeze().shape:
+            expected = expected.reshape(actual.shape)  # a Squeeze with no axes dropped a dynamic size of 1
         if expected.shape != actual.shape:  # only a length that depends on the data gets here
             self.noise += np.inf
             return

@@ -45,3 +45,8 @@ def test_a_batch_goes_where_a_later_node_cannot_take_it(target):
         y = GatherND(columns, rows) }"""
     proto = model(text, first=[0], level=1.0)
     check(proto, target, {"N": 1, "H": 5, "W": 9}, {"N": 1, "H": 4, "W": 14})
+
+
+def test_a_kept_batch_of_one_is_verified():
+    proto = model("g (float[N,8,1] x) => (float[N,4] y) { s = Squeeze(x)  y = MatMul(s, w) }", w=(8, 4))
+    assert build(proto, "tflite-fp32", calibration=None, no_verify=False).report["outputs"][0]["sqnr_db"] > 80
