@@ -75,7 +75,11 @@ def _build(builder: Any, value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return builder.CreateNumpyVector(value)
     if isinstance(value, list):
-        return builder.CreateVectorOfTables([_build(builder, item) for item in value])
+        tables = [_build(builder, item) for item in value]
+        builder.StartVector(4, len(tables), 4)  # CreateVectorOfTables would need flatbuffers 26
+        for table in reversed(tables):
+            builder.PrependUOffsetTRelative(table)
+        return builder.EndVector()
     offsets = {field: _build(builder, item) for field, item in value.items() if not isinstance(item, int)}
     builder.StartObject(max(value, default=-1) + 1)
     for field, item in value.items():
