@@ -58,7 +58,7 @@ def _divide_codes(out: Emitter, node: Node) -> None:
     gain, stride = _gain(2 * _grid(x).step / _grid(divisor).step / _grid(y).step)
     halves = apply("DIV", y, apply("MUL", x, above, gain.numerator), apply("MUL", divisor, below, gain.denominator))
     strides = apply("SUB", y, halves, apply("DIV", y, halves, 2))  # DIV truncates; this rounds
-    ends = _grid(y).quantize(np.clip(_grid(y).bounds, *node.attrs.get("_clamp", (None, None))))
+    ends = _grid(y).quantize(np.clip(_grid(y).bounds, *node.attrs.get("_clamp", (-np.inf, np.inf))))
     low, high = (int(end) - _zero(y) for end in ends)
 
     def clamp(values: Slot, least: int, most: int) -> Slot:
