@@ -100,7 +100,7 @@ def _is_users_own(file: Path, output: Path, target: Target) -> bool:
 
 def check_default_output(path: Path, target_name: str) -> None:
     """To name an output is to give up the model that is there. Nobody has named this one."""
-    if is_built_in(target_name) and is_foreign_model(path):
+    if is_foreign_model(path) and is_built_in(target_name):
         raise UsageError(
             f"{path}, the default output, is a model that qcompiler did not write; "
             "move it, or name the output (-o, or `output` in a job)"

@@ -1,5 +1,6 @@
 """What a whole build reads and writes, for the check that every command shares."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from qcompiler.batch.cache import Cache
 from qcompiler.batch.job import Job
 
 _RENAMING = " In a job's paths, {model} and {target} stand for its own."
+_target_named = functools.cache(load_target)  # a look-up reads every installed distribution
 
 
 def without_own_outputs(found: Sequence[tuple[Job, bool]], cache: Cache) -> list[Job]:
@@ -41,7 +43,7 @@ def checked_jobs(jobs: Sequence[Job], settings: Sequence[Path], records: Sequenc
 def _outputs(job: Job) -> list[Use]:
     options, whose = job.options, f" of {job.label}"
     try:
-        target = load_target(job.target)
+        target = _target_named(job.target)
     except CompileError:  # a broken plugin fails its own jobs
         return [Use(job.folder / path, f"a file{whose}") for path in job.written]
     outputs = outputs_of(options, target, job.folder, whose)
