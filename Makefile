@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint typecheck bench fuzz operators
+.PHONY: demo test test-floors lint typecheck bench fuzz operators
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -23,6 +23,15 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-torch
 	$(BIN)/pytest --quiet --numprocesses auto
+
+# The oldest release of each dependency that pyproject.toml allows. Old PyTorch would bring CUDA, so it is left out.
+FLOORS ?= build/floors
+test-floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet uv
+	$(FLOORS)/bin/uv pip install --quiet --system-certs --python $(FLOORS) --resolution lowest-direct --editable '.[dask,micro]'
+	$(FLOORS)/bin/pip install --quiet hypothesis psutil pytest pytest-xdist
+	$(FLOORS)/bin/pytest --quiet --numprocesses auto
 
 # The scoreboard, its models and its data are kept outside this repository.
 SUITE ?= ../shared/bench

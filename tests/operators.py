@@ -9,6 +9,7 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 import qcompiler
+from qcompiler.ir.schemas import OPSET
 from tests.support import KERNELS, run, run_onnx
 
 _RNG = np.random.default_rng(7)
@@ -65,7 +66,7 @@ class Case:
         return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
     def expected(self):
-        if self.opset <= 27:
+        if self.opset <= OPSET:
             return run_onnx(self.model(), [self.feeds], fuse=False)[0]
         with np.errstate(all="ignore"):
             return {
@@ -73,7 +74,7 @@ class Case:
             }
 
     def check(self, target="tflite-fp32", dynamic=False, **options):
-        """Compile it, and compare every kind of kernel with ONNX Runtime or, past opset 27, ONNX's reference."""
+        """Compile it, and compare every kind of kernel with ONNX Runtime or, past its opsets, ONNX's reference."""
         proto, expected = self.model(dynamic), self.expected()
         finite = {name: np.asarray(np.nan_to_num(value), value.dtype) for name, value in self.feeds.items()}
         data = qcompiler.compile(proto, target=target, calibration=[finite], no_verify=True, **options).data
@@ -87,5 +88,7 @@ class Case:
         return data
 
 
-def case(op, *operands, outputs=1, opset=27, **attrs):
-    return pytest.param(Case(op, operands, attrs, outputs, opset), id=op)
+def case(op, *operands, outputs=1, opset=OPSET, **attrs):
+    defined = opset <= onnx.defs.onnx_opset_version() and onnx.defs.has(op, opset) == onnx.defs.has(op)
+    marks = pytest.mark.skipif(not defined, reason="it is newer than the installed onnx or ONNX Runtime")
+    return pytest.param(Case(op, operands, attrs, outputs, opset), id=op, marks=marks)

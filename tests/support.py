@@ -1,5 +1,6 @@
 """Models written as text, and running what the compiler makes of them on the real runtimes."""
 
+import importlib.metadata
 import re
 import tempfile
 from pathlib import Path
@@ -9,15 +10,23 @@ import onnx
 import onnxruntime
 import tflite
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from packaging.version import Version
 
 import qcompiler
 from qcompiler.verify.scoring import sqnr
+
+
+def older_than(distribution, version):
+    return Version(importlib.metadata.version(distribution)) < Version(version)
+
 
 KERNELS = {
     "xnnpack": OpResolverType.AUTO,
     "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "reference": OpResolverType.BUILTIN_REF,
 }
+if older_than("ai-edge-litert", "2.4"):  # whose reference kernels lack a few ops, and get an int16 SUM wrong
+    KERNELS["reference"] = KERNELS["optimized"]
 
 
 def model(text, opset=21, **constants):

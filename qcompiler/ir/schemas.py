@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
-OPSET = 27  # the newest at which ONNX Runtime runs QuantizeLinear and DequantizeLinear
+# The newest at which ONNX Runtime runs QuantizeLinear and DequantizeLinear. The passes' ops mean the same in both.
+OPSET = 27 if tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32) else 26
 _INLINED = {"HardSwish": "HardSigmoid"}  # ONNX Runtime runs these as functions, with the kernel of another op
 
 
@@ -45,8 +48,6 @@ def type_name(dtype: np.dtype[Any]) -> str:
 @cache
 def runtime_kernels() -> dict[str, list[tuple[range, dict[str, list[str]]]]]:
     """ONNX Runtime's CPU kernels: for each op, opsets and the types allowed for each type parameter."""
-    from onnxruntime.capi import onnxruntime_pybind11_state as runtime
-
     kernels: dict[str, list[tuple[range, dict[str, list[str]]]]] = {}
     for kernel in runtime.get_all_opkernel_def():
         if kernel.provider == "CPUExecutionProvider" and not kernel.domain:

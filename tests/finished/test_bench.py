@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from tests.command import classifier, qcompile
-from tests.support import build, model
+from tests.support import build, model, older_than
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -39,6 +39,7 @@ def test_onnx_shows_what_stays_float_and_a_profile(interrupted):
     assert re.search(r"profile .* ms .*%  2 (QGemm|QLinearMatMul)", out)
 
 
+@pytest.mark.skipif(older_than("onnxruntime", "1.32"), reason="its profile is then not valid JSON")
 def test_names_that_json_must_escape_survive_the_profile():
     proto = model("g (float[4] x) => (float[4] y) { y = Sin(x) }")
     proto.graph.node[0].name = 'a "name" \\q'

@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 import qcompiler
+from qcompiler.ir.schemas import OPSET
 from tests.operators import Const, bools, case, ints, reals
 
 X = reals(2, 4, 5)
@@ -37,7 +38,7 @@ def opset_of(data):
     return onnx.load_from_string(data).opset_import[0].version
 
 
-@pytest.mark.parametrize("asked", [None, 13, 27])
+@pytest.mark.parametrize("asked", [None, 13, OPSET])
 @pytest.mark.parametrize("node", SAME_AT_17)
 def test_the_opset_is_17_or_as_asked(node, asked):
     assert opset_of(node.check("onnx", dynamic=node.op in ("Split", "Shape", "Flatten"), opset=asked)) == (asked or 17)
