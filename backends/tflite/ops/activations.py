@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qcompiler.backend import Array, Node, Precision, Quant, Ratio, Scale, Tensor, ops
-from qcompiler.backends.tflite.ops.maths import UNDELEGATED, look_up
+from qcompiler.backends.tflite.ops.maths import SCALAR_BROADCAST_RANK, UNDELEGATED, look_up
 from qcompiler.backends.tflite.program import Emitter, Slot
 from qcompiler.backends.tflite.table import INT8, INTEGER, constant_settings, lowers
 from qcompiler.backends.tflite.versions import Versions, declare
@@ -19,12 +19,12 @@ _INT16_REACH, _FLAT_BEYOND = 2**17, 16.0
 _COARSEST_INT16_LOGIT = 4.99  # from a step of 5 the kernel overflows; one such step already leaves under 1%
 
 
-@lowers("Sigmoid", precisions=INTEGER, fixed=_UNIT)
+@lowers("Sigmoid", precisions=INTEGER, fixed=_UNIT, max_rank=SCALAR_BROADCAST_RANK)
 def sigmoid(out: Emitter, node: Node) -> None:
     out.add("LOGISTIC", [_within_reach(out, node.inputs[0])], node.outputs)
 
 
-@lowers("Tanh", precisions=INTEGER, fixed=_SIGNED_UNIT)
+@lowers("Tanh", precisions=INTEGER, fixed=_SIGNED_UNIT, max_rank=SCALAR_BROADCAST_RANK)
 def tanh(out: Emitter, node: Node) -> None:
     out.add("TANH", [_within_reach(out, node.inputs[0])], node.outputs)
 
@@ -38,7 +38,13 @@ def _within_reach(out: Emitter, x: Tensor) -> Tensor | Slot:
     return out.add("MINIMUM", [raised, out.like(x, flat)], [out.temporary(x)], "MaximumMinimum")
 
 
-@lowers("HardSwish", precisions=INTEGER, ratio={Precision.INT8: Ratio(most=100)}, cost=UNDELEGATED)
+@lowers(
+    "HardSwish",
+    precisions=INTEGER,
+    ratio={Precision.INT8: Ratio(most=100)},
+    cost=UNDELEGATED,
+    max_rank=SCALAR_BROADCAST_RANK,
+)
 def hard_swish(out: Emitter, node: Node) -> None:
     if node.precision is Precision.INT16:
         look_up(out, node, lambda x: x * np.clip(x / 6 + 0.5, 0, 1))
@@ -60,7 +66,7 @@ def leaky_relu(out: Emitter, node: Node) -> None:
     out.add("LEAKY_RELU", node.inputs, node.outputs, "LeakyRelu", Alpha=node.attr("alpha"))
 
 
-@lowers("Gelu", precisions=INTEGER, cost=UNDELEGATED)
+@lowers("Gelu", precisions=INTEGER, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def gelu(out: Emitter, node: Node) -> None:
     approximate = node.attr("approximate") == "tanh"
     if node.attrs.get("_tabulated"):

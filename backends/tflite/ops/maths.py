@@ -12,6 +12,7 @@ from qcompiler.backends.tflite.table import INTEGER, lowers, types
 from qcompiler.backends.tflite.versions import Versions, declare
 
 UNDELEGATED = {Precision.INT8: 8.0}
+SCALAR_BROADCAST_RANK = 5  # a lookup or a clamp broadcasts a scalar, which aborts older runtimes above this rank
 _STEEP = "it is steep near zero"
 _JUMPS = "rounding moves its jumps"
 _PERIODIC = "8 bits are too few for its argument"
@@ -30,7 +31,7 @@ def look_up(out: Emitter, node: Node, function: Callable[[Array], Any]) -> None:
 
 
 def _tabulated(op: str, function: Callable[[Array], Any], risk: str, **row: Any) -> None:
-    @lowers(op, precisions=INTEGER, risk=risk, cost=UNDELEGATED, **row)
+    @lowers(op, precisions=INTEGER, risk=risk, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK, **row)
     def lower(out: Emitter, node: Node) -> None:
         if node.output.quant:
             look_up(out, node, function)
@@ -47,7 +48,7 @@ _tabulated("Sign", np.sign, _JUMPS)
 _tabulated("Sqrt", np.sqrt, _STEEP)
 
 
-@lowers("Exp", precisions=INTEGER, uint8=False, cost=UNDELEGATED)
+@lowers("Exp", precisions=INTEGER, uint8=False, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def exp(out: Emitter, node: Node) -> None:
     if node.attrs.get("_tabulated"):
         look_up(out, node, np.exp)
@@ -59,7 +60,7 @@ def _rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
 
 
-@lowers("Rsqrt", "Log", precisions=INTEGER, uint8=False, risk=_STEEP, cost=UNDELEGATED)
+@lowers("Rsqrt", "Log", precisions=INTEGER, uint8=False, risk=_STEEP, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def of_positives(out: Emitter, node: Node) -> None:
     if node.attrs.get("_tabulated"):
         look_up(out, node, lambda x: (np.log if node.op == "Log" else _rsqrt)(np.maximum(x, 0)))
@@ -89,7 +90,7 @@ def _rsqrt_in_two_ranges(out: Emitter, node: Node, x: Slot) -> bool:
     return True
 
 
-@lowers("Reciprocal", precisions=INTEGER, risk=_STEEP, cost=UNDELEGATED, max_rank=5)
+@lowers("Reciprocal", precisions=INTEGER, risk=_STEEP, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def reciprocal(out: Emitter, node: Node) -> None:
     if node.output.quant:
         look_up(out, node, np.reciprocal)

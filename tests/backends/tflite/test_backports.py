@@ -80,3 +80,8 @@ def test_a_mean_has_at_most_four_axes():
         )
     )
     assert tflite_operators(data)[codes(data).index("MEAN")]["inputs"][1]["shape"] == [1]
+
+
+def test_a_lookup_has_at_most_five_axes():
+    data = compiled(model("g (float[2,1,2,2,3,2,2] x) => (float[2,1,2,2,3,2,2] y) { y = Sin(x) }"), integer_only=True)
+    assert len(tflite_operators(data)[codes(data).index("SUB")]["outputs"][0]["shape"]) <= 5
