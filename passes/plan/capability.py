@@ -44,6 +44,8 @@ def is_lookup(node: Node) -> bool:
 def above_int8(node: Node, context: Context) -> Precision | None:
     """The lowest rung of the target's ladder that the node can take."""
     ladder = (Precision.INT16,) if context.target.integer_only else context.target.ladder
+    if node.fragile == ops.ON_RAW_COLUMNS and not context.target.integer_only:
+        return Precision.FLOAT
     return next((rung for rung in ladder if not obstacle(node, rung, context)), None)
 
 

@@ -57,6 +57,8 @@ RANDOM = _ops("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform
 
 # In place of a composite's name: floats stand in for integers here.
 ON_INTEGERS = "computation on integers"
+# Likewise: a table's columns, before they are scaled, have units of their own that even 16 bits may not span.
+ON_RAW_COLUMNS = "step on unscaled columns"
 
 # The axis of the weights (input 1) that runs over output channels. Input 2 is the bias.
 OUTPUT_CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1, "Linear": 0}
