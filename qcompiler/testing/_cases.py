@@ -45,7 +45,7 @@ def _arithmetic() -> Iterator[Case]:
     yield from (case(op, CUBE, CUBE) for op in ("Add", "Mul", "Sub"))
     yield from (case(op, CUBE, weights(8)) for op in ("Add", "Mul", "PRelu", "Sub"))
     yield from (case("Clip", CUBE, low, high) for low, high in ((0.0, 6.0), (-0.5, 1.25)))
-    yield from (case("Cast", Input((8,), 0, 9, kind), to=onnx.TensorProto.FLOAT) for kind in (np.int32, np.int8, bool))
+    yield from (case("Cast", Input((8,), -9, 9, kind), to=onnx.TensorProto.FLOAT) for kind in (np.int32, np.int8, bool))
     yield case("BitCast", CUBE, opset=26, to=onnx.TensorProto.INT32)
     yield case("LRN", IMAGE, size=3)
     yield case("CumSum", CUBE, 2)
