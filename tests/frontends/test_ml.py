@@ -100,11 +100,13 @@ def pipeline(labels="classlabels_ints = [7, 3, 5]", opset=9):
     return proto, feeds
 
 
-@pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq"])
+@pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq", "onnx-qdq-qnn"])
 @pytest.mark.parametrize(("opset", "level"), [(1, 1), (9, 2)])
 def test_a_pipeline_is_quantized_after_its_scaler(target, opset, level):
     proto, feeds = pipeline(opset=opset)
-    result = build(proto, target, calibration=feeds, opt_level=level, no_verify=False)
+    result = build(
+        proto, target, calibration=feeds, opt_level=level, dim={"N": 8} if "qnn" in target else {}, no_verify=False
+    )
     maps = run_onnx(proto, feeds[:1])[0]["maps"]
     expected = [[row[label] for label in (7, 3, 5)] for row in maps]
     np.testing.assert_allclose(run(result.data, feeds[:1])[0]["maps"], expected, atol=0.04)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qcompiler._errors import Unsupported
-from qcompiler.ir import Array, Builder, Node, Replacement, Tensor
+from qcompiler.ir import Array, Builder, Node, Replacement, Tensor, ops
 
 Reader = Callable[[Builder, Node], Replacement]
 NO_STRINGS = (
@@ -14,10 +14,10 @@ NO_STRINGS = (
 )
 
 
-def keep_precise(b: Builder, node: Node) -> None:
+def keep_precise(b: Builder, composite: str) -> None:
     """Keep the nodes built so far above int8."""
     for part in b.nodes:
-        part.fragile = node.origin.op
+        part.fragile = composite
 
 
 def _on_raw_columns(reader: Reader) -> Reader:
@@ -27,7 +27,7 @@ def _on_raw_columns(reader: Reader) -> Reader:
         if any(tensor.dtype == object for tensor in node.inputs) or any("string" in key for key in node.attrs):
             raise Unsupported(NO_STRINGS)
         result = reader(b, node)
-        keep_precise(b, node)
+        keep_precise(b, ops.ON_RAW_COLUMNS)
         return result
 
     return read

@@ -46,7 +46,7 @@ def _probit(b: Builder, node: Node, shares: Tensor) -> Tensor:
     middle = b.Add(b.Mul(log, 0.5), 2 / (math.pi * _WINITZKI))
     square = b.Sub(b.Sqrt(b.Sub(b.Mul(middle, middle), b.Mul(log, 1 / _WINITZKI))), middle)
     result = b.Mul(b.Mul(b.Sign(x), b.Sqrt(b.Abs(square))), math.sqrt(2))
-    keep_precise(b, node)
+    keep_precise(b, node.origin.op)
     return result
 
 
@@ -106,7 +106,7 @@ def _decisions(b: Builder, node: Node, vectors: Array, coefficients: Array) -> T
         products = _affine(b, x, vectors * gamma, np.full(len(vectors), shift, np.float32))
         kernel = b.Pow(products, degree) if kind == "POLY" else b.Tanh(products)
     decisions = _affine(b, kernel, coefficients, bias)
-    keep_precise(b, node)  # large terms cancel in the sum
+    keep_precise(b, node.origin.op)  # large terms cancel in the sum
     return decisions
 
 
