@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from tests.operators import case, reals
-from tests.support import build, fidelity, model, run, run_onnx, samples
+from tests.support import build, fidelity, model, older_than, run, run_onnx, samples
 
 
 @pytest.mark.parametrize("resize", [case("Resize", reals(1, 2, 5, 4), [1.0, 1.0, 0.6, 1.5], mode="nearest", opset=10)])
@@ -48,6 +48,8 @@ def test_a_position_that_is_nearly_halfway_is_a_tie(resize):
 @pytest.mark.parametrize("target", ["onnx", "tflite-fp32"])
 @pytest.mark.parametrize("length", ["64", "T"])
 def test_a_signal_may_lack_its_last_axis(target, length):
+    if (target, length) == ("tflite-fp32", "64") and older_than("ai-edge-litert", "2.4"):
+        pytest.skip("its XNNPACK cannot prepare this graph")
     text = f"g (float[2,{length}] x) => (float[2,F,9,2] y) {{ y = STFT(x, step, window, points) }}"
     proto = model(text, 17, step=np.int64(8), window=np.hanning(16), points=np.int64(16))
     feeds = samples(proto, 2, T=40)

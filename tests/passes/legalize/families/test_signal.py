@@ -1,6 +1,7 @@
 import pytest
 
 from tests.passes.legalize.families.spatial import agrees, single
+from tests.support import older_than
 
 
 @pytest.mark.parametrize(
@@ -13,4 +14,6 @@ def test_dft(shape, attrs, length):
 
 @pytest.mark.parametrize("shape", ["2,40,1", "N,W,1"])
 def test_stft(shape):
+    if shape == "2,40,1" and older_than("ai-edge-litert", "2.4"):
+        pytest.skip("its XNNPACK cannot prepare this graph")
     agrees(single(shape, "STFT(x, step, window)", step=2, window=(6,)))
