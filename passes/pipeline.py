@@ -27,6 +27,7 @@ from qcompiler.passes.check.legality import check_legality
 from qcompiler.passes.condition.choose_ranges import choose_ranges, mse_ranges
 from qcompiler.passes.condition.compensate_rounding import compensate_rounding
 from qcompiler.passes.condition.equalize import equalize_channels
+from qcompiler.passes.condition.headroom import widen_sparse_ranges
 from qcompiler.passes.condition.narrow_ranges import narrow_ranges
 from qcompiler.passes.condition.smooth_outliers import smooth_outliers
 from qcompiler.passes.guard.goals import reach_goals
@@ -40,12 +41,13 @@ from qcompiler.passes.legalize.legalize import legalize
 from qcompiler.passes.plan.boundaries import tidy_boundaries
 from qcompiler.passes.plan.by_rule import plan_by_rule
 from qcompiler.passes.plan.by_selector import plan_by_selector
+from qcompiler.passes.plan.dynamic_layers import choose_dynamic_layers, plan_uncalibrated
 from qcompiler.passes.plan.integer_only import require_integers
 from qcompiler.passes.plan.integer_ports import check_integer_outputs
+from qcompiler.passes.plan.size_dependence import avoid_dynamic_sizes
 from qcompiler.passes.plan.transformers import plan_transformers
 from qcompiler.passes.plan.unobservable import avoid_unobservable
 from qcompiler.passes.scales.conversions import insert_conversions
-from qcompiler.passes.scales.headroom import widen_sparse_ranges
 from qcompiler.passes.scales.match_steps import match_steps
 from qcompiler.passes.scales.requantize_fixed_range import plan_fixed_range, requantize_fixed_range
 from qcompiler.passes.scales.selections import separate_operands
@@ -83,6 +85,9 @@ _QUANTIZATION = (
     plan_transformers,
     plan_by_selector,
     plan_fixed_range,
+    avoid_dynamic_sizes,
+    plan_uncalibrated,
+    choose_dynamic_layers,
     calibrate,
     avoid_unobservable,
     check_integer_outputs,

@@ -25,6 +25,10 @@ class Inspector:
         self.planned = self.quantized = graph  # the last float graph, and the last one in the source's layout
         self._previous: Feeds | None = None
 
+    def resume(self, graph: Graph) -> None:
+        """Follow another float graph through the passes that quantize it."""
+        self.graph, self.planned = graph, graph.copy()
+
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
         start = time.perf_counter()

@@ -151,13 +151,23 @@ def by_option_name(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given[key] for name, key in spellings.items()}
 
 
+def option_flag(name: str) -> str:
+    return SPECS[name].flags[-1] if name in SPECS else name
+
+
+def is_given(options: Options, name: str) -> bool:
+    """Whether the option differs from its default."""
+    value, default = getattr(options, name), getattr(Options, name)
+    return value is not None if default is None else bool(value != default)
+
+
 def parse_value(key: str, value: Any) -> Any:
     """One option's value, typed on a command line or given as a Python or TOML value."""
     name = option_name(key)
     try:
         return SPECS[name].parse(value) if name in SPECS else _PYTHON_ONLY[name](value)
     except ValueError as error:
-        raise UsageError(f"{SPECS[name].flags[-1] if name in SPECS else name}: {error}") from None
+        raise UsageError(f"{option_flag(name)}: {error}") from None
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:

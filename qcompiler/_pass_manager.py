@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from qcompiler._errors import CompileError, InternalError, Unsupported, UsageError, first_line, nearest
-from qcompiler._options import Options
+from qcompiler._options import Options, is_given, option_flag
 from qcompiler._progress import Progress
 from qcompiler._target import OpRule, Target
 from qcompiler.ir import Graph, Node
@@ -36,20 +36,34 @@ class Stage(IntEnum):
     CHECK = 11
 
 
+NeededBy = Callable[[Options], str | None]
+
+
 @dataclass(frozen=True)
 class Pass:
-    """`level` is the lowest -O that runs it. A pass of level 0 is needed for a legal file."""
+    """`level` is the lowest -O that runs it. A pass of level 0 is needed for a legal file.
+
+    `needed_by` names what would be ignored without the pass, under the given options, and so forbids disabling it.
+    """
 
     name: str
     summary: str
     stage: Stage
     level: int
     run: Callable[[Graph, Context], None]
+    needed_by: NeededBy | None = None
 
 
-def graph_pass(name: str, stage: Stage, level: int = 0) -> Callable[[Callable[[Graph, Context], None]], Pass]:
+def needed_by_flags(*names: str) -> NeededBy:
+    """For a pass that carries out these options."""
+    return lambda options: next((option_flag(name) for name in names if is_given(options, name)), None)
+
+
+def graph_pass(
+    name: str, stage: Stage, level: int = 0, needed_by: NeededBy | None = None
+) -> Callable[[Callable[[Graph, Context], None]], Pass]:
     """Make a pass of a function. The first line of its docstring is its summary."""
-    return lambda run: Pass(name, (run.__doc__ or "").strip().partition("\n")[0], stage, level, run)
+    return lambda run: Pass(name, (run.__doc__ or "").strip().partition("\n")[0], stage, level, run, needed_by)
 
 
 @dataclass
@@ -87,6 +101,11 @@ def choose_passes(target: Target, options: Options) -> list[Pass]:
     for name in (*options.passes, *options.disable_pass):
         if name not in by_name:
             raise UsageError(f"{target.name} has no pass '{name}'. {nearest(name, by_name)} See `qcompile passes`.")
+    for step in (by_name[name] for name in options.disable_pass):
+        if step.name in options.passes:
+            raise UsageError(f"--passes asks for {step.name}, and --disable-pass forbids it")
+        if dependant := step.needed_by and step.needed_by(options):
+            raise UsageError(f"--disable-pass {step.name}: {dependant} needs that pass")
     return [
         step
         for step in target.passes

@@ -1,9 +1,13 @@
 """Checking, before any work, that the options suit the target."""
 
+import os
 from dataclasses import replace
+from typing import Any
+
+import onnx
 
 from qcompiler._errors import UsageError
-from qcompiler._options import SPECS, Options
+from qcompiler._options import Options, is_given, option_flag
 from qcompiler._registry import load_target
 from qcompiler._target import Target
 from qcompiler.ir import Precision
@@ -13,7 +17,7 @@ def configured_target(options: Options) -> Target:
     target = load_target(options.target)
     for name in ("consumer", "opset", "runtime_version"):
         if getattr(options, name) is not None and name not in target.options:
-            raise UsageError(f"{SPECS[name].flags[-1]} does not apply to {target.name}")
+            raise UsageError(f"{option_flag(name)} does not apply to {target.name}")
     scheme = target.scheme
     if options.weights == "per-channel" and not scheme.per_channel:
         raise UsageError(f"{target.name} has only per-tensor weights; use --target tflite-int8 for per-channel ones")
@@ -36,3 +40,17 @@ def configured_target(options: Options) -> Target:
     )
     target = replace(target, scheme=scheme, integer_only=target.integer_only or options.integer_only)
     return target.configure(target, options) if target.configure else target
+
+
+def idle_options(model: Any, options: Options, target: Target) -> list[str]:
+    """A note for each option that has nothing to act on. They are no errors, since one job serves many targets."""
+    idle: dict[str, str] = {}
+    if not (target.scheme.precision.static or options.keep_int8 or options.keep_int16):
+        idle |= dict.fromkeys(("activations", "fixed_range", "ranges"), f"{target.name} has no static scales")
+    if not target.quantizes:
+        idle["weights"] = f"{target.name} has no integer weights"
+    if options.input_type and options.output_type:
+        idle["io"] = "--input-type and --output-type set both sides"
+    if isinstance(model, str | os.PathLike | onnx.ModelProto):
+        idle["example_inputs"] = "the model is already traced"
+    return [f"{option_flag(name)} has no effect: {why}" for name, why in idle.items() if is_given(options, name)]

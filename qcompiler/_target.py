@@ -133,6 +133,7 @@ class Runner:
     name: str
     script: Path
     requires: str | None = None  # a module without which files stay unverified
+    fallback: Runner | None = None  # the nearest runtime, which then scores them; with none, a simulation does
 
 
 @dataclass(frozen=True)

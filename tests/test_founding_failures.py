@@ -126,11 +126,11 @@ def test_a_detectors_tail_stays_float(options):
 
 
 def test_erased_scores_are_reported_as_ruined():
-    result = build(DETECTOR, opt_level=1, no_verify=False)
+    result = build(DETECTOR, opt_level=1, no_verify=False, fail_under=-1000)
     assert scores_db(result.data) < 3 and "RUINED" in result.warnings[0] and "--keep-float from:y" in result.warnings[0]
 
 
 def test_an_integer_output_that_would_erase_the_scores_names_the_cut():
     with pytest.raises(qcompiler.CompileError, match="--outputs boxes,scores"):
         build(DETECTOR, io="int8")
-    assert codes(build(DETECTOR, io="int8", outputs="boxes,scores").data).count("DEQUANTIZE") == 0
+    assert codes(build(DETECTOR, opt_level=1, io="int8", outputs="boxes,scores").data).count("DEQUANTIZE") == 0

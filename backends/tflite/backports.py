@@ -22,7 +22,7 @@ def backported(operator: Operator, wanted: Release | None) -> list[Operator]:
         return [operator]
     if operator.code == "FULLY_CONNECTED" and (wanted or _signature(operator.outputs[0]).count(-1) <= 1):
         return _as_matrix(operator)
-    if operator.code == "QUANTIZE":
+    if operator.code == "QUANTIZE" and wanted:  # NPUs take the plain form, and no int32
         return _through_int32(operator)
     return (_by_mean(operator) if operator.code == "SUM" else None) or [operator]
 

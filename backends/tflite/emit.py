@@ -49,16 +49,18 @@ def emit(graph: Graph, context: Context) -> Artifact:
 
 def emit_half(graph: Graph, context: Context) -> Artifact:
     subgraphs = _for_runtime(graph, context)
+    kept = {origin for selection in context.selections for origin in selection.origins}
+    spared = {node.label for node in graph.all_nodes() if not kept.isdisjoint(node.origins)}
     for subgraph in subgraphs:
-        _store_as_half(subgraph)
+        _store_as_half(subgraph, spared)
     return _write(subgraphs, graph, context)
 
 
-def _store_as_half(subgraph: Subgraph) -> None:
-    """Keep weights as float16 behind a DEQUANTIZE, unless they are too large for it."""
+def _store_as_half(subgraph: Subgraph, spared: set[str]) -> None:
+    """Keep weights as float16 behind a DEQUANTIZE, unless they are too large for it or --keep-float spares them."""
     widening = []
     for operator in subgraph.operators:
-        for slot in operator.inputs:
+        for slot in operator.inputs if operator.label not in spared else ():
             if slot and slot.data is not None and slot.dtype == np.float32 and slot.data.size >= 64:
                 with np.errstate(over="ignore"):
                     half = slot.data.astype(np.float16)

@@ -10,13 +10,15 @@ from qcompiler.calibration.reuse import Tap
 from qcompiler.calibration.statistics import observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
+from qcompiler.passes.plan.size_dependence import is_dynamic_softmax
+from qcompiler.passes.plan.static_scales import require_ranges
 from qcompiler.passes.scales.groups import fixed_grid
 
 _SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
 _SYNTHETIC_HEADROOM = 1.4  # photos drive a network harder than anything drawn
 
 
-@graph_pass("calibrate", Stage.CALIBRATE)
+@graph_pass("calibrate", Stage.CALIBRATE, needed_by=lambda options: f"--target {options.target}")
 def calibrate(graph: Graph, context: Context) -> None:
     """Stream the samples through the graph, and record ranges and the channels that weights read."""
     ports = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
@@ -34,10 +36,11 @@ def calibrate(graph: Graph, context: Context) -> None:
     if not taps:
         return
     data = context.data
-    if data.synthetic:
+    if data.assumed:
+        require_ranges(context)
         context.warn(
-            f"calibrated on synthetic inputs ({data.assumption}), so this file is only good for a smoke test. "
-            "The remedy is --calib with real samples."
+            f"the scales come from synthetic inputs ({str(data.assumed) or 'there are none'}). "
+            "--calib with real samples gives a more accurate file, and a score for it."
         )
     samples = data.fit if wanted else data.fit.spread(_SAMPLES_WITHOUT_RANGES)
     listed: list[Tap] = list(dict.fromkeys((tensor, axis) for tensor, axes in taps.items() for axis in axes))
@@ -52,6 +55,8 @@ def calibrate(graph: Graph, context: Context) -> None:
                 found = replace(found, by_channel=None)
             if fixed := fixed_grid(tensor, context):
                 found = replace(found, fixed_step=fixed.step)
+            if source.producer and is_dynamic_softmax(source.producer):  # fewer terms would each be larger
+                found = replace(found, high=max(found.high, float(source.producer.op == "Softmax")), by_channel=None)
             tensor.observed = _with_headroom(source, found) if data.synthetic else found
 
 

@@ -13,7 +13,7 @@ from qcompiler.passes.scales.groups import fixed_grid, shares_scale
 from qcompiler.passes.scales.widen_scales import input_scales
 
 
-@graph_pass("check", Stage.CHECK)
+@graph_pass("check", Stage.CHECK, needed_by=lambda options: "the verdict")
 def check_legality(graph: Graph, context: Context) -> None:
     """Hold every node to the target's rules."""
     found = [f"{node.label}: {text}" for node in graph.all_nodes() for text in violations(node, context)]

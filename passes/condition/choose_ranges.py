@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
 from qcompiler.calibration.noise import LEVELS, is_measured, rounding_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Array, Graph, Tensor, ops
@@ -19,7 +19,7 @@ _CLIPPING_PENALTY = 4
 _FEWEST_VALUES = 512  # with fewer, one value whose sampled gradient happens to vanish would be clipped away
 
 
-@graph_pass("choose-ranges", Stage.CONDITION)
+@graph_pass("choose-ranges", Stage.CONDITION, needed_by=needed_by_flags("ranges"))
 def choose_ranges(graph: Graph, context: Context) -> None:
     """Apply --ranges percentile or --ranges mse."""
     if context.options.ranges in ("percentile", "mse"):

@@ -16,6 +16,7 @@ from qcompiler.ir.probing import probe_copy
 from qcompiler.passes.weights.rows import as_rows
 
 _WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
+_MOST_PRODUCTS = 6 << 20  # in all of a layer's covariances, so a very long row gets shorter pieces
 _PATCHES = 8192
 _SMALL = 128  # inputs in a whole patch; such a layer can afford more patches
 _MOST_SAMPLES = 64
@@ -30,7 +31,8 @@ class Moments:
 
     def __init__(self, node: Node) -> None:
         groups, _, inputs, taps = as_rows(node).shape
-        self.pieces = next((n for n in range(1, inputs) if inputs % n == 0 and inputs // n * taps <= _WIDEST), inputs)
+        widest = min(_WIDEST, _MOST_PRODUCTS // (groups * inputs * taps))
+        self.pieces = next((n for n in range(1, inputs) if inputs % n == 0 and inputs // n * taps <= widest), inputs)
         self.shape = groups * self.pieces, inputs // self.pieces * taps
         assert node.channels is not None
         # Sums are taken about the mean, where float32 keeps its digits.

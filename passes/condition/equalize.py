@@ -23,11 +23,12 @@ from qcompiler.passes.guard.frontier import Frontier, Plan
 from qcompiler.passes.guard.guard import SLOWDOWN, affordable_plans
 from qcompiler.passes.weights.noise import weight_noise
 from qcompiler.passes.weights.rows import bias_of, scaled_inputs, scaled_outputs
-from qcompiler.verify.verdict import RUINED_DB
+from qcompiler.verify.scoring import RUINED_DB
 
 _ROOM = 1.01  # so that rounding cannot put an offer over its own cost
 _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
 _DEVIATIONS = 4
+_FEWEST_SAMPLES, _AMPLE_SAMPLES = 3, 32  # between these, a channel's margin grows as its extremes grow less sure
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
 _LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
 _TRACED = 8
@@ -51,8 +52,10 @@ def equalize_channels(graph: Graph, context: Context) -> None:
 
 def equalize(graph: Graph, context: Context, budget: float, deviations: float = _DEVIATIONS) -> None:
     regions = [region for node in graph.nodes if (region := find_region(node)) and _can_unscale(region, context)]
-    if not regions or context.data.synthetic:  # drawn images excite other channels than real ones do
+    count = 0 if context.data.synthetic else len(context.data.fit)  # drawn images excite other channels than photos
+    if not regions or count < _FEWEST_SAMPLES:
         return
+    deviations *= max(_AMPLE_SAMPLES / count, 1) ** 0.5
     measure(graph, context, context.data.fit.spread(_TRACED), _TRACED)
     frontier = Frontier(graph, context)
     offers = [offer for region in regions if (offer := _best_offer(region, context, deviations))]

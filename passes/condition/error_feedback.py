@@ -5,6 +5,7 @@ import numpy as np
 from qcompiler.ir import Array
 
 _BLOCK = 64
+_AT_ONCE = 1 << 21  # elements of covariance, of which factoring makes several copies in double
 
 
 def round_with_feedback(weights: Array, covariance: Array, limit: int, damping: float, sweeps: int = 0) -> Array:
@@ -13,6 +14,12 @@ def round_with_feedback(weights: Array, covariance: Array, limit: int, damping: 
     They minimize the error of each row's product with inputs of this `covariance` [problems, inputs, inputs].
     Each of `sweeps` then revisits every choice with all the others known.
     """
+    step = max(_AT_ONCE // covariance[0].size, 1)
+    batches = [slice(start, start + step) for start in range(0, len(weights), step)]
+    return np.concatenate([_round(weights[each], covariance[each], limit, damping, sweeps) for each in batches])
+
+
+def _round(weights: Array, covariance: Array, limit: int, damping: float, sweeps: int) -> Array:
     count = weights.shape[-1]
     diagonal = np.einsum("pii->pi", covariance)
     order = np.argsort(-diagonal, axis=1, kind="stable")  # loud inputs first, while many are left to make up for them

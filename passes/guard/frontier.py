@@ -67,10 +67,10 @@ class Port(Enum):
 
 
 class Frontier:
-    """With `float_weights`, layers of any size are raised to float; otherwise only tiny and depthwise ones are."""
+    """With `to_float`, any node is raised to float; otherwise int8 ones climb one rung, and small ones to float."""
 
-    def __init__(self, graph: Graph, context: Context, float_weights: bool = False) -> None:
-        self.graph, self.context, self.float_weights = graph, context, float_weights
+    def __init__(self, graph: Graph, context: Context, to_float: bool = False) -> None:
+        self.graph, self.context, self.to_float = graph, context, to_float
         self.time = max(graph_cost(graph, context), _LEAST_TIME)
         self.sizes = {node: node.inputs[1].typical_size for node in graph.nodes if ops.has_weights(node)}
         self.tiny = TINY_WEIGHTS * sum(self.sizes.values())
@@ -117,16 +117,18 @@ class Frontier:
         return Plan(raised, noise, time / self.time, floats / max(sum(self.sizes.values()), 1))
 
     def _rung(self, node: Node) -> Precision | None:
-        if node.locked or node.precision in (Precision.FLOAT, Precision.INT16):
+        if node.locked or node.precision is Precision.FLOAT:
             return None
         may_float = not obstacle(node, Precision.FLOAT, self.context)
-        if node.precision is Precision.DYNAMIC:
-            return Precision.FLOAT if self.float_weights and may_float else None
+        if self.to_float and may_float:
+            return Precision.FLOAT
+        if node.precision is not Precision.INT8:
+            return None
         rung = above_int8(node, self.context)
         if rung is not Precision.DYNAMIC or not may_float:
             return rung
         small = ops.is_depthwise(node) or node.inputs[1].typical_size <= self.tiny
-        return Precision.FLOAT if self.float_weights or small else rung
+        return Precision.FLOAT if small else rung
 
     def _own_noise(self, node: Node) -> float:
         constant = constant_noise(node, LEVELS[node.precision]) if node.precision.static else 0.0
@@ -143,11 +145,11 @@ class Frontier:
         nodes: list[Node | Port] = [n for n in tensor.neighbours if ops.holds_reals(n)]
         return [*nodes, Port.FLOAT if tensor.storage is None else Port.INTEGER] if tensor.is_port else nodes
 
-    @staticmethod
-    def _is_low(node: Node | Port, raised: frozenset[Node]) -> bool:
-        return (
-            node is Port.INTEGER if isinstance(node, Port) else node.precision is Precision.INT8 and node not in raised
-        )
+    def _is_low(self, node: Node | Port, raised: frozenset[Node]) -> bool:
+        if isinstance(node, Port):
+            return node is Port.INTEGER
+        low = node.precision is Precision.INT8 or (node.precision.static and node in self.rungs)
+        return low and node not in raised
 
     def _signals(self) -> tuple[list[Signal], float]:
         """The noise that a plan can remove, and the sum of what none can."""
@@ -162,12 +164,19 @@ class Frontier:
             around = list(
                 dict.fromkeys(node for each in same for node in self._around(each) if self._is_low(node, frozenset()))
             )
-            if tensor.sensitivity is None or not around:
+            if tensor.sensitivity is None:
                 continue
-            noise = rounding_noise(tensor.sensitivity, step_of(tensor))
+            noise, in_int16 = (rounding_noise(tensor.sensitivity, step_of(tensor, n)) for n in LEVELS.values())
+            if all(isinstance(node, Node) and node.precision is Precision.INT16 for node in around):
+                noise = in_int16
+            if not around:
+                floor += noise * any(node.precision.static for node in tensor.neighbours)
+                continue
             nodes = tuple(node for node in around if isinstance(node, Node) and node in self.rungs)
             requantized = any(self.rungs[n] is Precision.DYNAMIC and n.inputs[0] in same for n in nodes)
             left = 1.0 if len(nodes) < len(around) else _LEFT_BY_DYNAMIC_SCALES if requantized else 0.0
+            if noise and any(self.rungs[node] is Precision.INT16 for node in nodes):
+                left = max(left, in_int16 / noise)
             floor += left * noise
             if left < 1:
                 signals.append(Signal(tensor, nodes, (1 - left) * noise))

@@ -10,7 +10,7 @@ from qcompiler.calibration.noise import is_measured
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.passes.guard.frontier import Frontier, Plan, as_decibels
 from qcompiler.passes.plan.capability import assign
-from qcompiler.verify.verdict import RUINED_DB
+from qcompiler.verify.scoring import RUINED_DB
 
 _STATIC_SHARE = 0.9  # of a CNN's convolutions and matmuls
 SLOWDOWN = 0.05  # the share of time that the guard and the passes before it may add unasked
@@ -82,8 +82,16 @@ def _spare_layers(graph: Graph) -> int:
 
 def adopt(frontier: Frontier, plan: Plan, context: Context, by: str) -> None:
     """Raise the plan's nodes, and say what and why."""
-    if not plan.raised:
-        return
+    if plan.raised:
+        before, after = (max(each.decibels, 0) for each in (frontier.start, plan))
+        context.notes.append(
+            f"{raise_nodes(frontier, plan, by)}, where 8 bits lose the most: "
+            f"by estimate {before:.0f} dB becomes {after:.0f} dB, for {plan.slowdown:+z.0%} in time"
+        )
+
+
+def raise_nodes(frontier: Frontier, plan: Plan, by: str) -> str:
+    """Returns what was raised, in words."""
     freed = sorted((s for s in frontier.signals if plan.raised.issuperset(s.nodes)), key=lambda signal: -signal.noise)
     causes: dict[Node, str] = {}
     for signal in freed:
@@ -93,13 +101,10 @@ def adopt(frontier: Frontier, plan: Plan, context: Context, by: str) -> None:
             causes.setdefault(node, cause)
     for node, rung in frontier.rungs.items():
         if node in plan.raised:
-            assign(node, rung, f"{by}: {causes.get(node, 'it is no slower beside its raised neighbours')}")
-    before, after = (max(each.decibels, 0) for each in (frontier.start, plan))
+            usual = "it is no slower beside its raised neighbours" if node.precision.static else "its weights matter"
+            assign(node, rung, f"{by}: {causes.get(node, usual)}")
     worst = listing(f"'{_name(signal.tensor)}'" for signal in freed) or "the weights"
-    context.notes.append(
-        f"{by} raised {len(plan.raised)} nodes around {worst}, where 8 bits lose the most: "
-        f"by estimate {before:.0f} dB becomes {after:.0f} dB, for {plan.slowdown:+z.0%} in time"
-    )
+    return f"{by} raised {len(plan.raised)} nodes around {worst}"
 
 
 def _name(tensor: Tensor) -> str:

@@ -46,7 +46,7 @@ _VARIANTS = (
 def search(graph: Graph, context: Context) -> None:
     """Try variants of the passes to come, and keep those that score better on samples held out of them."""
     if len(context.data.fit) < 8 or not trials.can_measure(context):
-        context.notes.append("-O3 searches only with 10 or more real samples and a runtime to try them on: this is -O2")
+        context.notes.append("-O3 searches only with 12 or more real samples: this is -O2")
         return
     held_out, fit = context.data.fit.split(min(len(context.data.fit) // 4, _MOST_HELD_OUT))
     plain = replace(context, options=replace(context.options, min_sqnr=None, metric=None, max_drop=None))

@@ -11,25 +11,24 @@ from qcompiler.calibration.ports import Feeds
 from qcompiler.calibration.reading import read_every_sample
 from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph
-from qcompiler.verify.judge import SourceFails
-from qcompiler.verify.running import available
+from qcompiler.verify.simulation import CannotCompare
 
 
 def can_measure(context: Context) -> bool:
-    if context.data.synthetic or not available(context.target.runner):
+    """Whether there are real samples, and a source that runs on them."""
+    if context.data.synthetic:
         return False
     try:
         next(context.judge.reference(context.data.fit))
-    except SourceFails:
+    except CannotCompare:
         return False
     return True
 
 
 def worst_sqnr(finished: Graph, context: Context, samples: Samples) -> float:
     target = context.target
-    return min(
-        score.sqnr_db for score in context.judge.measure(target.emit(finished, context), finished, target, samples)
-    )
+    scores = context.judge.measure(target.emit(finished, context), finished, target, context.data, samples)
+    return min(score.sqnr_db for score in scores)
 
 
 def metric_of_source(context: Context) -> float:
@@ -51,6 +50,7 @@ def _metric(context: Context, run: Callable[[Samples], Iterable[Feeds]]) -> floa
     def predict(data: Any) -> list[Feeds]:
         with scratch_folder() as scratch:
             samples = read_every_sample(data, context.data.ports, context.options, scratch)
+            context.data.mark_seen(samples)
             return [{name: result[name] for name in context.judge.output_names} for result in run(samples)]
 
     assert context.options.metric is not None

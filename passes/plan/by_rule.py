@@ -6,14 +6,16 @@ from qcompiler.frontends.interface import scales_pixels
 from qcompiler.ir import Graph, Node, Precision, Quant, ops
 from qcompiler.passes.canonicalize.affine import Affine
 from qcompiler.passes.plan.capability import above_int8, assign, is_lookup, obstacle, unquantized
+from qcompiler.passes.plan.static_scales import usual_precision
 from qcompiler.passes.scales.groups import is_clipped
 
 
-@graph_pass("plan-by-rule", Stage.PLAN)
+@graph_pass("plan-by-rule", Stage.PLAN, needed_by=lambda options: f"--target {options.target}")
 def plan_by_rule(graph: Graph, context: Context) -> None:
     """Give each node the target's precision, unless one of the target's rules stands against it."""
+    usual = usual_precision(graph, context)
     for node in graph.nodes:
-        assign(node, *_choose(node, context))
+        assign(node, *_choose(node, usual, context))
         if graph.prequantized and node.precision is not Precision.FLOAT:
             if scales_pixels(node):
                 _pin_scaled_pixels(node)
@@ -41,12 +43,14 @@ def _pin_scaled_pixels(node: Node) -> None:
         node.output.pinned = Quant.covering(float(np.min(ends)), float(np.max(ends)), grid.dtype)
 
 
-def _choose(node: Node, context: Context) -> tuple[Precision, str]:
-    usual, integer_only = context.target.scheme.precision, context.target.integer_only
+def _choose(node: Node, usual: Precision, context: Context) -> tuple[Precision, str]:
+    integer_only, uncalibrated = context.target.integer_only, usual is not context.target.scheme.precision
     if not ops.holds_reals(node):
         return Precision.FLOAT, "it has no float data to quantize"
     if is_lookup(node) and not integer_only:
         return Precision.DYNAMIC, "an embedding table keeps one scale a row"
+    if uncalibrated:
+        return unquantized(node, context), "there is no data to calibrate on"
     if cause := obstacle(node, usual, context):
         other = Precision.INT8 if usual is Precision.INT16 else Precision.INT16
         return other if integer_only and not obstacle(node, other, context) else unquantized(node, context), cause

@@ -1,10 +1,10 @@
 from qcompiler._errors import listing
-from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
 from qcompiler.ir import Graph, ops
 from qcompiler.passes.plan.capability import assign, obstacle
 
 
-@graph_pass("plan-by-selector", Stage.PLAN)
+@graph_pass("plan-by-selector", Stage.PLAN, needed_by=needed_by_flags("keep_float", "keep_int16", "keep_int8"))
 def plan_by_selector(graph: Graph, context: Context) -> None:
     """Apply --keep-float, --keep-int16 and --keep-int8 to whatever the selected source nodes have become."""
     outermost = set(graph.nodes)

@@ -1,14 +1,14 @@
 import shlex
 
 from qcompiler._errors import CompileError
-from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
 from qcompiler.calibration.noise import step_of
 from qcompiler.ir import Graph
 
 _FEWEST_STEPS = 4
 
 
-@graph_pass("check-integer-outputs", Stage.CALIBRATE)
+@graph_pass("check-integer-outputs", Stage.CALIBRATE, needed_by=needed_by_flags("io", "output_type"))
 def check_integer_outputs(graph: Graph, context: Context) -> None:
     """Refuse an integer output that joins parts so unlike that its one scale would erase some."""
     tensors = {tensor.name: tensor for tensor in graph.values()}

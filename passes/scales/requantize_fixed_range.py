@@ -1,6 +1,6 @@
 """A Sigmoid's output grid is dictated by its kernel, and a Concat wants one grid for all. Something has to give."""
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
+from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.rewriting import insert, redirect
 from qcompiler.passes.plan.capability import assign
@@ -8,7 +8,7 @@ from qcompiler.passes.scales.conversions import requantize_input
 from qcompiler.passes.scales.groups import fixed_grid, is_clipped, neighbourhood, shares_scale
 
 
-@graph_pass("plan-fixed-range", Stage.PLAN)
+@graph_pass("plan-fixed-range", Stage.PLAN, needed_by=needed_by_flags("fixed_range"))
 def plan_fixed_range(graph: Graph, context: Context) -> None:
     """Under --fixed-range, settle the precision of same-scale groups that a fixed-range op feeds."""
     remedy = context.options.fixed_range
@@ -20,7 +20,7 @@ def plan_fixed_range(graph: Graph, context: Context) -> None:
         tensor.inputs[0].locked = True
 
 
-@graph_pass("requantize-fixed-range", Stage.SCALES)
+@graph_pass("requantize-fixed-range", Stage.SCALES, needed_by=needed_by_flags("fixed_range"))
 def requantize_fixed_range(graph: Graph, context: Context) -> None:
     """Requantize a fixed-range op's output where it joins a same-scale group that its grid would clip."""
     remedy = context.options.fixed_range

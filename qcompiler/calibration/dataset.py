@@ -1,36 +1,47 @@
 """The samples of a compile: those that the passes fit to, and those held out to score the file."""
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from qcompiler._errors import UsageError
 from qcompiler._options import Options
-from qcompiler.calibration import synthetic
 from qcompiler.calibration.ports import Feeds, Port
 from qcompiler.calibration.reading import DEFAULT_MOST, read_samples
 from qcompiler.calibration.samples import Samples
+from qcompiler.calibration.synthetic import Assumption, assume, drawn_samples
+from qcompiler.ir import Precision
 
-_MOST_HELD_OUT = 8
+FEWEST_SCORED = 4  # for a gate
+FEWEST_TO_GATE = 2 * FEWEST_SCORED  # of --calib; with fewer, sparing so many would harm the scales
+_MOST_HELD_OUT, _MOST_SCORED = 8, 16
+_DRAWN = 16
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`fit` is for the passes. `verdict` scores the finished file, and no pass sees it unless `seen` says so."""
+    """`fit` is for the passes, and `verdict` scores the finished file."""
 
     fit: Samples
     verdict: Samples
-    assumption: str = ""  # the ranges that synthetic `fit` samples were drawn from
+    assumed: Assumption | None = None  # what `fit` was drawn from, if it is synthetic
     real_verdict: bool = True
-    seen: bool = False
     ports: Sequence[Port] = ()
     adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
+    _steering: set[bytes] = field(default_factory=set)
 
     @property
     def synthetic(self) -> bool:
-        return bool(self.assumption)
+        return self.assumed is not None
+
+    @property
+    def guessed(self) -> bool:
+        """Whether `fit` was drawn from ranges that nothing states."""
+        return bool(self.assumed and self.assumed.guessed)
 
     def feeds(self, samples: Samples) -> Iterator[Feeds]:
         return map(self.adapt, samples)
@@ -40,23 +51,55 @@ class Dataset:
         first = list(itertools.islice(self.feeds(self.fit), 4))
         return next((feeds for feeds in first if all(value.size for value in feeds.values())), first[0])
 
+    def as_pixels(self) -> Samples:
+        """Where an image's range is only guessed to be small: drawn samples in the other usual one, 0..255."""
+        assumed = self.assumed
+        images = [p.name for p in self.ports if assumed and p.name in assumed.guessed and p.channel_axis is not None]
+        if not (assumed and images):
+            return Samples()
+        pixels = dict.fromkeys(images, (np.array(0.0), np.array(255.0)))
+        return drawn_samples(self.ports, {**assumed.ranges, **pixels}, FEWEST_SCORED)
 
-def load_dataset(ports: Sequence[Port], options: Options, scratch: Path, calibrates: bool) -> Dataset:
+    def mark_seen(self, samples: Samples) -> None:
+        """These steered a choice, so a score on them may flatter."""
+        self._steering.update(map(_digest, samples))
+
+    def count_seen(self) -> int:
+        """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
+        seen = self._steering.union(() if self.synthetic else map(_digest, self.fit))
+        return sum(_digest(sample) in seen for sample in self.verdict)
+
+    def count_distinct(self) -> int:
+        return len(set(map(_digest, self.verdict)))
+
+
+def _digest(sample: Feeds) -> bytes:
+    digest = hashlib.sha256()
+    for value in sample.values():
+        digest.update(repr(value.shape).encode() + np.asarray(value).tobytes())
+    return digest.digest()
+
+
+def load_dataset(ports: Sequence[Port], options: Options, scratch: Path, precision: Precision) -> Dataset:
+    """Where passes will learn from the samples, some are held out of them, unless --eval gives others."""
     scored = None if options.eval is None else read_samples(options.eval, ports, options, scratch, None)
     if options.calib is None:
-        ranges = synthetic.assumed_ranges(ports, options)
-        count = options.calib_samples or 16
-        drawn = Samples(tuple(partial(synthetic.draw, ports, ranges, seed) for seed in range(count + 2)))
-        assumption = ", ".join(f"'{n}' in {low.min():.4g}..{high.max():.4g}" for n, (low, high) in ranges.items())
-        verdict, fit = drawn.split(2)
-        return Dataset(fit, scored or verdict, assumption or "no inputs", real_verdict=scored is not None)
+        assumed = assume(ports, options)
+        drawn = drawn_samples(ports, assumed.ranges, (options.calib_samples or _DRAWN) + FEWEST_SCORED)
+        verdict, fit = drawn.split(FEWEST_SCORED)
+        return Dataset(fit, scored or verdict, assumed, real_verdict=scored is not None)
     if options.input_range:
         raise UsageError("--input-range is for a run with no data, so it cannot go with --calib")
     samples = read_samples(options.calib, ports, options, scratch, options.calib_samples or DEFAULT_MOST)
-    dataset = Dataset(samples, scored or samples.spread(2 * _MOST_HELD_OUT))
-    if scored or not calibrates:
-        return dataset
-    if len(samples) < 4:
-        return replace(dataset, seen=True)
-    verdict, fit = samples.split(min(max(len(samples) // 8, 1), _MOST_HELD_OUT))
+    if scored or not (count := _held_out(len(samples), precision)):
+        return Dataset(samples, scored or samples.spread(_MOST_SCORED))
+    verdict, fit = samples.split(count)
     return Dataset(fit, verdict)
+
+
+def _held_out(total: int, precision: Precision) -> int:
+    """Static scales need every sample that can be spared. With none held out, all serve for both."""
+    if precision.static:
+        fewest = FEWEST_SCORED if total >= FEWEST_TO_GATE else int(total >= FEWEST_SCORED)
+        return min(max(total // 8, fewest), _MOST_HELD_OUT)
+    return min(total // 2, _MOST_SCORED) if precision is Precision.DYNAMIC and total >= FEWEST_TO_GATE else 0

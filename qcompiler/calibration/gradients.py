@@ -17,7 +17,7 @@ from qcompiler.calibration.statistics import stream
 from qcompiler.ir import Array, Graph, Node, Tensor
 from qcompiler.ir.exporter import export
 from qcompiler.verify.parts import Scored
-from qcompiler.verify.scoring import alike, energies, sizes
+from qcompiler.verify.variation import Baseline, Moments, as_viewed
 
 Values = dict[Tensor, Array]
 
@@ -25,12 +25,11 @@ Values = dict[Tensor, Array]
 class Tracer:
     """Runs a float graph for all its tensors, forward on ONNX Runtime and backward in numpy."""
 
-    def __init__(self, graph: Graph, scored: Mapping[str, Scored]) -> None:
+    def __init__(self, graph: Graph, scored: Mapping[str, Scored], guessed: bool = False) -> None:
         self.graph, self.rng = graph, np.random.default_rng(0)
         self.tensors = [tensor for tensor in graph.values() if tensor.value is None and tensor.name]
-        self.scored = [(t, scored[t.name]) for t in graph.outputs if t.is_float and t.name in scored]
-        # Logits may also feed a sigmoid, to which their common level matters too.
-        self.scored += [(tensor, replace(each, centred=False)) for tensor, each in self.scored if each.centred]
+        outputs = {t: replace(scored[t.name], trusts_variation=not guessed) for t in graph.outputs if t.name in scored}
+        self.scored = [(tensor, view) for tensor, each in outputs.items() if tensor.is_float for view in each.views]
         self.session = export(graph, self.tensors).session(optimize=False)
         self.amplitudes: dict[Scored, Array] = {}
 
@@ -38,27 +37,25 @@ class Tracer:
         return (dict(zip(self.tensors, results)) for results in stream(self.session, self.graph, samples))
 
     def weigh_outputs(self, samples: Iterable[Feeds]) -> None:
-        """Measure the power of each part of each output, which `backward` needs."""
-        power = {(tensor, scored): np.zeros(len(scored.parts)) for tensor, scored in self.scored}
-        count, runs = {key: np.zeros_like(sums) for key, sums in power.items()}, 0
+        """Measure the power of what varies in each kind of column of each output, which `backward` needs."""
+        moments, runs = {scored: Moments(scored) for _, scored in self.scored}, 0
         for values in self.forward(samples):
             runs += 1
             for tensor, scored in self.scored:
-                y = _centred(np.nan_to_num(values[tensor].astype(np.float64), posinf=0, neginf=0), scored)
-                power[tensor, scored] += energies(scored, y)
-                count[tensor, scored] += sizes(scored, y)
-        for (tensor, scored), sums in power.items():
-            views = sum(other is tensor for other, _ in self.scored)
-            self.amplitudes[scored] = np.zeros(len(scored.parts), np.float32)
-            for group in alike(scored.parts, sums / np.maximum(count[tensor, scored], 1)):
-                total = sums[group].sum() / runs * views
-                self.amplitudes[scored][group] = total**-0.5 if total > 1e-30 else 0
+                moments[scored].add(values[tensor])
+        for tensor, scored in self.scored:
+            views, baseline = sum(other is tensor for other, _ in self.scored), Baseline.of(moments[scored])
+            energy = moments[scored].energy_about(baseline.centres)
+            self.amplitudes[scored] = np.zeros(len(energy), np.float32)
+            for columns in baseline.kinds:
+                total = energy[columns].sum() / runs * views
+                self.amplitudes[scored][columns] = total**-0.5 if total > 1e-30 else 0
 
     def backward(self, values: Values) -> Iterator[tuple[Tensor, Array]]:
         """Each activation that reaches an output, with its gradient, from the last to the first."""
         gradients: Values = {}
         for tensor, scored in self.scored:
-            seed = _centred(self._signs(values[tensor]) * self.amplitudes[scored][scored.labels], scored)
+            seed = as_viewed(scored, self._signs(values[tensor]) * self.amplitudes[scored][scored.labels])
             gradients[tensor] = gradients.get(tensor, 0) + seed
         for node in reversed(self.graph.nodes):
             given = {tensor: gradients.pop(tensor) for tensor in node.outputs if tensor in gradients}
@@ -93,12 +90,6 @@ class Tracer:
 
     def _signs(self, like: Array) -> Array:
         return np.asarray(self.rng.integers(0, 2, like.shape, np.int8) * np.float32(2) - 1)
-
-
-def _centred(values: Array, scored: Scored) -> Array:
-    return (
-        np.asarray(values - values.mean(scored.class_axis, keepdims=True)) if scored.centred and values.size else values
-    )
 
 
 def _energy(values: Array) -> float:

@@ -44,7 +44,8 @@ class Histogram:
         self.counts = np.zeros(_BINS, np.float32)
         self.pooled_counts, self.pooled_weights = np.zeros(_POOLS), np.zeros(_POOLS)
         self.by_channel: Array = np.zeros(1)
-        self.variance: Array = np.zeros(1)
+        self.variance: Array = np.zeros(1)  # within each sample
+        self.means: list[Array] = []
 
     def add(self, values: Array, gradient: Array | None = None) -> None:
         bits = np.ascontiguousarray(values).view(np.uint32).ravel()
@@ -65,6 +66,7 @@ class Histogram:
         if self.by_channel.size in (1, by_channel.size):
             self.by_channel = self.by_channel + by_channel
             self.variance = self.variance + values.var(others).ravel()
+            self.means.append(values.mean(others).ravel())
         self.coherence.add(values, gradient, others)
 
     def summary(self) -> Sensitivity:
@@ -79,10 +81,11 @@ class Histogram:
             known = self.pooled_weights[pools[seen]] / self.pooled_counts[pools[seen]]
             density = np.interp(np.arange(len(used)), np.flatnonzero(seen), known)
         traced, factor = max(self.traced, 1), self.coherence.factor
+        between = np.var(np.broadcast_arrays(*self.means), 0) if self.means else 0  # all that a pooled channel has
         return Sensitivity(
             centres,
             counts,
             np.nan_to_num(counts * density) * factor,
             self.by_channel * factor / traced,
-            self.variance / traced,
+            self.variance / traced + between,
         )

@@ -8,6 +8,7 @@ from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Graph, Precision, ops
 
 _MOST_SAMPLES = 128
+_FEWEST_WEIGHED = 4  # samples, to see what varies in the outputs
 _TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
 
 
@@ -18,11 +19,11 @@ def measure(graph: Graph, context: Context, samples: Samples, traced: int, dynam
     if not wanted:
         return
     histograms = {t: Histogram(-1 if any(n.op == "Linear" for n in t.neighbours) else 1, step_of(t)) for t in wanted}
-    tracer, data = Tracer(graph, context.judge.scored), context.data
+    tracer, data = Tracer(graph, context.judge.scored, context.data.guessed), context.data
     affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in tracer.tensors), 1)), 4)
     few, rest = samples.spread(_MOST_SAMPLES).split(min(traced, affordable))
     if traced:
-        tracer.weigh_outputs(data.feeds(few))
+        tracer.weigh_outputs(data.feeds(few if len(few) >= _FEWEST_WEIGHED else samples.spread(_FEWEST_WEIGHED)))
     for values in tracer.forward(context.progress.track("sensitivity", data.feeds(few), len(few))):
         unreached = dict(histograms)
         for tensor, gradient in tracer.backward(values):

@@ -1,6 +1,8 @@
 """Seeded inputs for a run with no data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,20 +10,37 @@ from qcompiler._errors import UsageError, nearest
 from qcompiler._options import Options
 from qcompiler.calibration.images import Normalization, channel_count
 from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.calibration.samples import Samples
 from qcompiler.ir import Array
 
 _DYNAMIC_IMAGE_SIDE, _DYNAMIC_LENGTH = 64, 16
 
 
-def assumed_ranges(ports: Sequence[Port], options: Options) -> dict[str, tuple[Array, Array]]:
-    """The low and high of each input, one pair a channel for a normalized image."""
+Ranges = Mapping[str, tuple[Array, Array]]  # each input's low and high, one pair a channel for a normalized image
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """What inputs are drawn from. A guessed range serves to run a model, and never to choose a scale."""
+
+    ranges: Ranges
+    guessed: tuple[str, ...]  # the inputs whose range nothing states
+    bounded: tuple[str, ...]  # those that only their type bounds: a byte that is no pixel may use little of 0..255
+
+    def __str__(self) -> str:
+        return ", ".join(f"'{n}' in {low.min():.4g}..{high.max():.4g}" for n, (low, high) in self.ranges.items())
+
+
+def assume(ports: Sequence[Port], options: Options) -> Assumption:
     given = dict(options.input_range)
     for name in given:
         if name and name not in [port.name for port in ports]:
             raise UsageError(
                 f"--input-range: the model has no input '{name}'. {nearest(name, [p.name for p in ports])}"
             )
-    ranges = {}
+    if "" in given and not any(port.dtype.kind == "f" for port in ports):
+        raise UsageError("--input-range without a name is for float inputs, and the model has none: write NAME=LO,HI")
+    ranges, guessed, bounded = {}, [], []
     for port in ports:
         bounds: tuple[Array | float, Array | float]
         if port.name in given or ("" in given and port.dtype.kind == "f"):
@@ -29,15 +48,23 @@ def assumed_ranges(ports: Sequence[Port], options: Options) -> dict[str, tuple[A
         elif port.channel_axis is not None and (options.mean or options.std or port.dtype == np.uint8):
             scaling = Normalization.of(port, options)
             bounds = -scaling.mean / scaling.std, (255 - scaling.mean) / scaling.std
-        elif port.dtype.kind in "iub":  # 1 suits masks, sizes and divisors alike
-            bounds = (0, port.index_limit - 1) if port.index_limit else (1, 1)
-        else:
-            bounds = (-1, 1)
+        elif port.dtype.kind == "b":
+            bounds = (0, 1)
+        elif port.dtype.kind in "iu" and port.dtype.itemsize == 1 and not port.index_limit:
+            bounds = np.iinfo(port.dtype).min, np.iinfo(port.dtype).max
+            bounded += [port.name] * (port.channel_axis is None)
+        else:  # 1 suits masks, sizes and divisors alike
+            bounds = (0, port.index_limit - 1) if port.index_limit else (1, 1) if port.dtype.kind in "iu" else (-1, 1)
+            guessed.append(port.name)
         ranges[port.name] = np.asarray(bounds[0]), np.asarray(bounds[1])
-    return ranges
+    return Assumption(ranges, tuple(guessed), tuple(bounded))
 
 
-def draw(ports: Sequence[Port], ranges: dict[str, tuple[Array, Array]], seed: int) -> Feeds:
+def drawn_samples(ports: Sequence[Port], ranges: Ranges, count: int) -> Samples:
+    return Samples(tuple(partial(draw, ports, ranges, seed) for seed in range(count)))
+
+
+def draw(ports: Sequence[Port], ranges: Ranges, seed: int) -> Feeds:
     rng, feeds = np.random.default_rng(seed), {}
     batches = {port.shape[0] for port in ports if port.shape and len(port.shape) > 1}
     for port in ports:
@@ -51,9 +78,15 @@ def draw(ports: Sequence[Port], ranges: dict[str, tuple[Array, Array]], seed: in
         elif port.dtype.kind in "iub":
             values = rng.integers(int(low), int(high), shape, endpoint=True)
         else:
-            values = rng.uniform(low, high, shape)
+            values = low + (high - low) * _fractions(rng, shape, seed)
         feeds[port.name] = np.array(values, port.dtype, order="C")
     return feeds
+
+
+def _fractions(rng: np.random.Generator, shape: list[int], seed: int) -> Array:
+    """In 0..1. Real inputs rise and fall together, which drives a sum further than even draws do, so some lean."""
+    lean = (1.0, 4.0, 1.0, 0.25)[seed % 4]
+    return np.asarray(rng.uniform(size=shape) ** lean)
 
 
 def dead_leaves(rng: np.random.Generator, height: int, width: int, channels: int) -> Array:

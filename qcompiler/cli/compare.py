@@ -23,7 +23,7 @@ def run(given: Namespace) -> int:
 
     from qcompiler.cli.summary import score_text
     from qcompiler.finished.comparison import compare, tell_apart
-    from qcompiler.verify.verdict import apply_gates
+    from qcompiler.verify.gates import apply_gates
 
     source, file = tell_apart(given.source, given.compiled)
     verdict, context = compare(source, file, options)

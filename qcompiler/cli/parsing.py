@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from qcompiler._api import gather_options
 from qcompiler._errors import UsageError, nearest
@@ -19,6 +19,15 @@ COMMANDS = {
     "passes": "list the passes and the levels that run them",
 }
 _COMPILE = "Quantize and compile a model, and verify the file on its runtime."
+
+
+class _Once(argparse.Action):
+    """A later -O or --target overrides an earlier one, as in other compilers. A second --calib is meant to add."""
+
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: Any, *_: Any) -> None:
+        if getattr(given, self.dest) not in (None, value):
+            parser.error(f"{self.option_strings[-1]} takes one path, and was given two")
+        setattr(given, self.dest, value)
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,7 +54,7 @@ class Parser(argparse.ArgumentParser):
                     *spec.flags,
                     dest=name,
                     metavar=spec.metavar,
-                    action="append" if spec.repeats else "store",
+                    action="append" if spec.repeats else _Once if spec.is_path and name != "output" else "store",
                     help=spec.help,
                 )
             else:

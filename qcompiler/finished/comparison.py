@@ -17,10 +17,10 @@ from qcompiler.calibration.samples import Samples
 from qcompiler.finished.formats import ModelFile, identify, open_model
 from qcompiler.finished.ports import Pair, pair_ports
 from qcompiler.ir import Graph
-from qcompiler.verify.judge import SourceFails
-from qcompiler.verify.parts import probes
+from qcompiler.verify.probes import probes
 from qcompiler.verify.running import running
 from qcompiler.verify.scoring import OutputScore, sqnr
+from qcompiler.verify.simulation import CannotCompare
 from qcompiler.verify.verdict import Verdict, describe_poor, poor_outputs
 
 _USUAL_SAMPLES = 32
@@ -55,12 +55,12 @@ def compare(source: Path, file: ModelFile, options: Options) -> tuple[Verdict, C
         outputs = _study(graph, file, context)
         try:
             scores = _measure(file, inputs, outputs, context)
-        except SourceFails as error:
+        except CannotCompare as error:
             raise UsageError(f"ONNX Runtime cannot run {source} on these samples: {error}\nTry --eval.") from None
     count, runtime = len(_samples(context)), file.runner.name
     if not context.data.real_verdict and target.quantizes:
         context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
-        return Verdict(True, f"runs on {runtime}"), context
+        return Verdict(True, f"runs on {runtime}", drawn=True), context
     kind = "sample" if context.data.real_verdict else "synthetic sample"
     verdict = Verdict(True, f"on {runtime}, over {counted(count, kind)}", tuple(scores))
     for score in poor_outputs(verdict, context):
@@ -91,7 +91,7 @@ def _study(graph: Graph, file: ModelFile, context: Context) -> list[Pair]:
     passes = choose_passes(context.target, context.options)
     context.pending = list(itertools.takewhile(lambda step: step.name != "study-outputs", passes))
     run_passes(graph, context)
-    judge.study(graph, exact=True)
+    judge.study(graph, probing=False)
     selected = probes(graph, {tensor.name for tensor in graph.values()})
     for name in selected if context.target.quantizes else ():
         context.warn(
@@ -107,10 +107,11 @@ def _measure(file: ModelFile, inputs: Sequence[Pair], outputs: Sequence[Pair], c
         {pair.port.name: pair.to_file(s[pair.source.name]) for pair in inputs} for s in context.data.feeds(samples)
     )
     with running(file.runner, file.path, feeds, [pair.port.name for pair in outputs]) as results:
-        return judge.score(
+        pairs = (
             (wanted, {p.source.name: p.from_file(result[p.port.name], wanted[p.source.name]) for p in outputs})
             for wanted, result in zip(judge.reference(samples), results)
         )
+        return judge.score(pairs, context.data)
 
 
 def _check_input_ranges(inputs: Sequence[Pair], sample: Feeds, context: Context) -> None:

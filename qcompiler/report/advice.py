@@ -7,9 +7,10 @@ from qcompiler.calibration.noise import node_noise
 from qcompiler.calibration.sensitivity import measure
 from qcompiler.ir import Node, ops
 from qcompiler.ir.walks import reachable
+from qcompiler.passes.plan.static_scales import describe_uncalibrated
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.suspects import around_its_grid, raising_flags
-from qcompiler.verify.verdict import describe_poor, poor_outputs
+from qcompiler.verify.verdict import FLOAT_DB, describe_poor, poor_outputs
 
 _MOST_FLAGS = 6
 
@@ -21,7 +22,15 @@ def advise(compilation: Compilation) -> None:
     remedy = _remedy(compilation) if poor else ""
     for score in poor:
         context.warn(describe_poor(score) + remedy)
-    if context.target.scheme.precision.static:
+    for score in compilation.verdict.scores if not context.target.quantizes else ():
+        if score not in poor and score.selected_db is not None and score.selected_db < FLOAT_DB:
+            context.warn(
+                f"the output '{score.name}' differs from the source's ({score.selected_db:.1f} dB), though all "
+                "before its rows are selected agrees: near ties may fall either way"
+            )
+    if context.target.scheme.precision.static and not compilation.calibrated:
+        context.notes.append(describe_uncalibrated(context))
+    if compilation.calibrated:
         sources = {(n.origin.name, n.origin.op): None for n in compilation.computing if not n.precision.static}
         floats = Counter(op for _, op in sources)
         if floats:
@@ -41,12 +50,16 @@ def _remedy(compilation: Compilation) -> str:
     context, graph = compilation.context, compilation.inspector.planned
     if not context.target.quantizes:
         return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
-    if context.data.synthetic and any(node.precision.static for node in compilation.computing):
+    if (
+        context.data.synthetic
+        and context.data.real_verdict
+        and any(node.precision.static for node in compilation.computing)
+    ):
         return ". Its scales come from synthetic inputs, since --eval only scores: add --calib."
     if not (shares := node_noise(graph)):
-        measure(graph, context, context.data.verdict.spread(1), traced=1, dynamic=True)
+        measure(graph, context, context.data.verdict.spread(4), traced=1, dynamic=True)
         shares = node_noise(graph)
-    general = "-O2" if context.options.opt_level < 2 else "--min-sqnr 20"
+    general = "-O2" if context.options.opt_level < 2 else "--calib" if context.data.synthetic else "--min-sqnr 20"
     if not any(shares.values()):
         return f". Try {general}, and --report FILE.html to see where it goes."
     worst = max(shares, key=shares.__getitem__)

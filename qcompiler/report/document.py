@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,10 @@ from qcompiler.report.islands import float_islands
 from qcompiler.report.page import render_page
 from qcompiler.report.suspects import Suspect, around_its_grid, raising_flags, worst_nodes
 from qcompiler.report.trace import Trace, trace_tensors
-from qcompiler.verify.scoring import OutputScore
-from qcompiler.verify.verdict import RUINED_DB, poor_outputs
+from qcompiler.verify.scoring import GOOD_DB, RUINED_DB, OutputScore
+from qcompiler.verify.verdict import poor_outputs
 
 SCHEMA = 1
-_GOOD_DB = 25.0
 Json = dict[str, Any]
 
 
@@ -28,7 +28,7 @@ def build_report(compilation: Compilation) -> Json:
     nodes = context.judge.without_probes(compilation.inspector.quantized).all_nodes()
     positions = {node: position for position, node in enumerate(nodes)}
     traces, scores = trace_tensors(compilation), {score.name: score for score in verdict.scores}
-    islands = float_islands(nodes) if context.target.scheme.precision.static else []
+    islands = float_islands(nodes) if compilation.calibrated else []
     report = {
         "schema": SCHEMA,
         "version": VERSION,
@@ -74,14 +74,14 @@ def _output(name: str, score: OutputScore | None, compilation: Compilation) -> J
         "state": score and _state(score, compilation),
         "top1_agreement": score and score.top1_agreement,
         "scored_before_selection": bool(score and score.probed),
-        "parts": [{"tensors": part.tensors, "sqnr_db": part.sqnr_db} for part in (score.parts if score else ())],
+        "parts": [asdict(part) for part in (score.parts if score else ())],
     }
 
 
 def _state(score: OutputScore, compilation: Compilation) -> str:
     if score in poor_outputs(compilation.verdict, compilation.context):
         return "ruined" if score.sqnr_db < RUINED_DB else "noisy"
-    return "good" if score.sqnr_db >= _GOOD_DB else "fair"
+    return "good" if score.sqnr_db >= GOOD_DB else "fair"
 
 
 def _suspect(suspect: Suspect, position: int, compilation: Compilation) -> Json:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from qcompiler.calibration.ports import Feeds
 from qcompiler.ir import Array, Graph, Quant, Tensor, ops
 from qcompiler.ir.exporter import export
@@ -12,7 +10,7 @@ from qcompiler.ir.probing import stored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.histogram import Histogram
-from qcompiler.verify.parts import Part, Scored
+from qcompiler.verify.parts import Scored
 from qcompiler.verify.scoring import Tally
 
 
@@ -42,7 +40,9 @@ def trace_tensors(compilation: Compilation) -> dict[str, Trace]:
     floats, scored = {tensor.name: tensor for tensor in planned.values()}, compilation.context.judge.scored
     traces = {
         tensor: Trace(
-            reference, _bounds(reference, tensor.quant), Tally(scored.get(reference.name) or _whole(reference))
+            reference,
+            _bounds(reference, tensor.quant),
+            Tally(scored.get(reference.name) or Scored.whole(tensor.name)),
         )
         for tensor in quantized.values()
         if tensor.is_activation and (reference := _counterpart(tensor, floats))
@@ -87,7 +87,3 @@ def _bounds(tensor: Tensor, grid: Quant | None) -> tuple[float, float] | None:
     if tensor.telling and grid:
         return min(tensor.telling[0], grid.bounds[0]), max(tensor.telling[1], grid.bounds[1])
     return None
-
-
-def _whole(tensor: Tensor) -> Scored:
-    return Scored(tensor.name, (Part(tensor.name, ""),), np.zeros((), np.uint16))

@@ -1,53 +1,50 @@
-"""What to score for each output, read from the graph: the tensors, and the unlike parts that each joins."""
+"""What to score for each output, read from the graph: the unlike parts that it joins, and their columns."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from qcompiler.ir import Array, Graph, Node, Tensor, ops
+from qcompiler.ir import Array, Node, Tensor, ops
+from qcompiler.verify.columns import find_columns
 
 _PASS_THROUGH = ops.RESHAPES | {"Cast", "Transpose"}
-_LARGEST_LABELLED = 1 << 26
+_LARGEST_LABELLED = 1 << 25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     tensor: str  # where it is made
     op: str
+    width: int = 1  # its number of columns
+    gains: Array | None = None  # of its columns, where these and not the data tell which are alike
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """A tensor to compare. `labels`, broadcast to its shape, give each element's index in `parts`."""
+    """A tensor to compare. `labels`, broadcast to its shape, give each element's column, counted through all parts."""
 
     name: str
     parts: tuple[Part, ...]
     labels: Array
     class_axis: int | None = None
-    centred: bool = False  # logits mean the same whatever is added to them all
+    logits: bool = False  # it may be, and then means the same whatever is added to a whole row
+    centre_rows: bool = False  # this is the view that takes it for logits
+    trusts_variation: bool = True  # False where the inputs are guesses, on which a sound output may hardly vary
 
+    @staticmethod
+    def whole(name: str) -> "Scored":
+        return Scored(name, (Part(name, ""),), np.zeros((), np.int32))
 
-def probes(graph: Graph, known: Collection[str]) -> dict[str, list[Tensor]]:
-    """For each output behind a selection such as TopK, the float tensors that enter the selecting region."""
-    noisy: set[Tensor] = {tensor for tensor in graph.inputs if tensor.is_float}
-    entering: dict[Tensor, dict[Tensor, None]] = {}
-    for node in graph.nodes:
-        if node.op in ("Shape", "Size") and node.inputs[0] not in entering:
-            continue
-        reads_noise = any(tensor in noisy for tensor in node.inputs)
-        if (node.op in ops.SELECTIONS and reads_noise) or any(tensor in entering for tensor in node.inputs):
-            sources: dict[Tensor, None] = {}
-            for tensor in node.inputs:
-                sources |= entering.get(tensor, {tensor: None} if tensor in noisy else {})
-            entering |= dict.fromkeys(node.outputs, sources)
-        elif reads_noise or any(tensor.is_float and tensor.value is not None for tensor in node.inputs):
-            noisy.update(tensor for tensor in node.outputs if tensor.is_float)
-    found = {
-        output.name: [t for t in entering.get(output, ()) if t.producer is not None and t.name in known]
-        for output in graph.outputs
-    }
-    return {name: tensors for name, tensors in found.items() if tensors}
+    @cached_property
+    def owners(self) -> Array:
+        """Each column's index in `parts`."""
+        return np.repeat(np.arange(len(self.parts)), [part.width for part in self.parts])
+
+    @cached_property
+    def views(self) -> tuple["Scored", ...]:
+        """The ways to score it. A last layer may give logits or measurements, so it is scored as both."""
+        return (self, replace(self, centre_rows=True)) if self.logits else (self,)
 
 
 def describe(tensor: Tensor) -> Scored:
@@ -88,15 +85,40 @@ def _labels(tensor: Tensor, parts: list[Part], depth: int) -> Array:
             return _labels(x, parts, depth + 1)
         if node.op == "Transpose":
             return _labels(x, parts, depth + 1).transpose(node.attr("perm"))
-        if node.op in ops.RESHAPES and x.is_static and tensor.is_static and x.typical_size <= _LARGEST_LABELLED:
-            inner = _labels(x, parts, depth + 1)
-            if inner.size == 1:
-                return inner.reshape((1,) * rank)
-            return np.broadcast_to(inner, x.static_shape).reshape(tensor.static_shape)
+        if node.op in ops.RESHAPES and _can_follow_reshape(x, tensor):
+            inner = np.broadcast_to(_labels(x, parts, depth + 1), _fixed_sizes(x))
+            return _compacted(inner.reshape(_fixed_sizes(tensor)))
         if node.op == "Concat" and isinstance(tensor.dims[axis := node.attr("axis") % rank], int):
             pieces = [_labels(piece, parts, depth + 1) for piece in node.inputs]
             around = np.broadcast_shapes(*(p.shape[:axis] + p.shape[axis + 1 :] for p in pieces))
             shapes = [(*around[:axis], piece.extent(axis), *around[axis:]) for piece in node.inputs]
             return np.concatenate([np.broadcast_to(piece, shape) for piece, shape in zip(pieces, shapes)], axis)
-    parts.append(Part(tensor.name, node.op if node else "input"))
-    return np.full((1,) * rank, len(parts) - 1, np.uint16)
+    return _new_part(tensor, parts)
+
+
+def _can_follow_reshape(x: Tensor, result: Tensor) -> bool:
+    """Both are static, or only a batch in front of both is not."""
+    batched = x.dynamic_axes == result.dynamic_axes == [0]
+    sizes = {int(np.prod(_fixed_sizes(tensor))) for tensor in (x, result)}
+    return (batched or (x.is_static and result.is_static)) and len(sizes) == 1 and 0 < max(sizes) <= _LARGEST_LABELLED
+
+
+def _fixed_sizes(tensor: Tensor) -> list[int]:
+    return [size if isinstance(size, int) else 1 for size in tensor.dims]
+
+
+def _compacted(labels: Array) -> Array:
+    for axis in range(labels.ndim):
+        first = labels.take([0], axis)
+        labels = first if (labels == first).all() else labels
+    return labels
+
+
+def _new_part(tensor: Tensor, parts: list[Part]) -> Array:
+    first, shape = sum(part.width for part in parts), [1] * len(tensor.shape or ())
+    part = Part(tensor.name, tensor.producer.op if tensor.producer else "input")
+    if tensor.is_activation and (columns := find_columns(tensor)):
+        part = replace(part, width=columns.gains.size, gains=columns.gains if columns.saturating else None)
+        shape[columns.axis] = part.width
+    parts.append(part)
+    return np.arange(first, first + part.width, dtype=np.int32).reshape(shape)

@@ -17,6 +17,8 @@ from qcompiler._processes import cause_of_death, python_child
 from qcompiler._target import Runner
 from qcompiler.calibration.ports import Feeds
 
+_LONGEST_WAIT = 2_000_000  # seconds; the system counts a wait in milliseconds, in 31 bits
+
 
 class RuntimeFailure(CompileError):
     """The runtime refused the file, or died on it."""
@@ -24,6 +26,12 @@ class RuntimeFailure(CompileError):
 
 def available(runner: Runner | None) -> bool:
     return runner is not None and (runner.requires is None or importlib.util.find_spec(runner.requires) is not None)
+
+
+def nearest_installed(runner: Runner | None) -> Runner | None:
+    while runner is not None and not available(runner):
+        runner = runner.fallback
+    return runner
 
 
 @contextmanager
@@ -43,7 +51,7 @@ def _results(
     child: "subprocess.Popen[bytes]", runner: Runner, folder: Path, outputs: Sequence[str], count: int
 ) -> Iterator[Feeds]:
     try:
-        log, _ = child.communicate(timeout=MAX_RUN_SECONDS * (count + 1))
+        log, _ = child.communicate(timeout=min(MAX_RUN_SECONDS * (count + 1), _LONGEST_WAIT))
     except subprocess.TimeoutExpired:
         raise RuntimeFailure(f"{runner.name} runs past the limit of {MAX_RUN_SECONDS} s for each sample") from None
     if (status := child.returncode) in NO_ROOM:  # no fault of the model's

@@ -1,16 +1,16 @@
 """Signal to quantization noise, in a way that does not flatter."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler.ir import Array, ops
-from qcompiler.verify.parts import Part, Scored
+from qcompiler.ir import Array
+from qcompiler.verify.parts import Scored
+from qcompiler.verify.variation import Baseline, Moments, as_viewed, column_sums
 
 EXACT_DB = 150.0
-_ALIKE_POWER = 16.0**2
+RUINED_DB, LOW_DB, GOOD_DB = 6.0, 15.0, 25.0
 
 
 def decibels(signal: float, noise: float) -> float:
@@ -35,38 +35,12 @@ def sqnr(expected: Array, actual: Array) -> float:
     return decibels(float(np.sum(expected**2)), float(np.sum((expected - actual) ** 2)))
 
 
-def alike(parts: Sequence[Part], power: Array) -> list[list[int]]:
-    """Parts grouped by kind: made by the same op, with a like magnitude. Silent ones join the loudest."""
-    groups: list[list[int]] = []
-    for index in sorted(range(len(parts)), key=lambda i: -power[i]):
-        for group in groups:
-            near = parts[index].op in ops.BOUNDED or power[index] * _ALIKE_POWER >= power[group[0]]
-            if power[index] == 0 or (parts[group[0]].op == parts[index].op and near):
-                group.append(index)
-                break
-        else:
-            groups.append([index])
-    return groups
-
-
-def energies(scored: Scored, values: Array) -> Array:
-    """The sum of the squares in each part."""
-    if len(scored.parts) == 1:
-        return np.array([np.einsum("i,i", values.ravel(), values.ravel())])
-    even = tuple(axis for axis, size in enumerate(scored.labels.shape) if size == 1)
-    sums = np.square(values).sum(even, keepdims=True)
-    return np.bincount(np.broadcast_to(scored.labels, sums.shape).ravel(), sums.ravel(), len(scored.parts))
-
-
-def sizes(scored: Scored, values: Array) -> Array:
-    """The number of elements in each part."""
-    return np.bincount(scored.labels.ravel(), minlength=len(scored.parts)) * values.size / max(scored.labels.size, 1)
-
-
 @dataclass(frozen=True)
 class PartScore:
     tensors: tuple[str, ...]
     sqnr_db: float
+    columns: tuple[int, ...] = ()  # within those tensors, if it is not all of them
+    resized: bool = False  # at other dynamic sizes than the samples' own
 
 
 @dataclass(frozen=True)
@@ -74,11 +48,19 @@ class OutputScore:
     name: str
     parts: tuple[PartScore, ...]
     top1_agreement: float | None = None
-    probed: bool = False  # scored before a TopK or the like
+    selected_db: float | None = None  # the output's own score, where `parts` lie before a TopK or the like
+
+    @property
+    def probed(self) -> bool:
+        return self.selected_db is not None
+
+    @property
+    def worst(self) -> PartScore:
+        return min(self.parts, key=lambda part: part.sqnr_db)
 
     @property
     def sqnr_db(self) -> float:
-        return min(part.sqnr_db for part in self.parts)
+        return self.worst.sqnr_db
 
 
 class Tally:
@@ -86,32 +68,60 @@ class Tally:
 
     def __init__(self, scored: Scored) -> None:
         self.scored = scored
-        self.signal, self.noise, self.count = (np.zeros(len(scored.parts)) for _ in range(3))
+        self.signal, self.background = ({view: Moments(view) for view in scored.views} for _ in range(2))
+        self.noise = {view: np.zeros(len(scored.owners)) for view in scored.views}
         self.agreeing = self.rows = 0
 
     def add(self, expected: Array, actual: Array) -> None:
         if expected.ndim < actual.ndim and expected.squeeze().shape == actual.squeeze().shape:
             expected = expected.reshape(actual.shape)  # a Squeeze with no axes dropped a dynamic size of 1
         if expected.shape != actual.shape:  # only a length that depends on the data gets here
-            self.noise += np.inf
+            self.noise[self.scored] += np.inf
             return
-        expected, actual = comparable(expected, actual)
+        wanted, got = comparable(expected, actual)
         axis = self.scored.class_axis
         with np.errstate(invalid="ignore", over="ignore"):
             if axis is not None and expected.size:
-                same = expected.argmax(axis) == actual.argmax(axis)
+                same = wanted.argmax(axis) == got.argmax(axis)
                 self.agreeing, self.rows = self.agreeing + int(same.sum()), self.rows + same.size
-                if self.scored.centred:
-                    expected, actual = (values - values.mean(axis, keepdims=True) for values in (expected, actual))
-            self.signal += np.nan_to_num(energies(self.scored, expected), posinf=0)
-            self.noise += energies(self.scored, expected - actual)
-        self.count += sizes(self.scored, expected)
+            for view in self.scored.views:
+                self.signal[view].add(expected)
+                self.noise[view] += column_sums(view, np.square(as_viewed(view, wanted - got)))
+
+    def observe(self, expected: Array) -> None:
+        """The source's output on a sample that is not scored. It only helps to show what varies."""
+        for moments in self.background.values() if expected.ndim == self.scored.labels.ndim else ():
+            moments.add(expected)
+
+    def beside(self) -> "Tally":
+        """An empty tally that knows the levels that this one has seen."""
+        other = Tally(self.scored)
+        other.background = {view: self.signal[view].merged(self.background[view]) for view in self.scored.views}
+        return other
+
+    @property
+    def fewest_values(self) -> float:
+        """In any of its columns."""
+        return float(self.signal[self.scored].count.min())
 
     def parts(self) -> list[PartScore]:
-        return [
-            PartScore(
-                tuple(self.scored.parts[index].tensor for index in sorted(group)),
-                decibels(float(self.signal[group].sum()), float(self.noise[group].sum())),
+        parts, *as_logits = map(self._parts, self.scored.views)
+        if as_logits and as_logits[0][0].sqnr_db < min(part.sqnr_db for part in parts):
+            return as_logits[0]
+        return parts
+
+    def _parts(self, view: Scored) -> list[PartScore]:
+        baseline = Baseline.of(self.signal[view].merged(self.background[view]))
+        signal, scores = self.signal[view].energy_about(baseline.centres), []
+        for columns in baseline.kinds:
+            owners = view.owners[columns]
+            parts = [view.parts[index] for index in np.unique(owners)]
+            within = np.unique(columns - np.searchsorted(view.owners, owners))
+            scores.append(
+                PartScore(
+                    tuple(part.tensor for part in parts),
+                    decibels(float(signal[columns].sum()), float(self.noise[view][columns].sum())),
+                    () if len(columns) == sum(part.width for part in parts) else tuple(within.tolist()),
+                )
             )
-            for group in alike(self.scored.parts, self.signal / np.maximum(self.count, 1))
-        ]
+        return scores

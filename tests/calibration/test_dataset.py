@@ -159,13 +159,13 @@ def input_scale(result):
 
 
 def test_eval_is_scored_and_never_calibrated_on():
-    result = compiled(X, eval=X * 10, no_verify=False)
+    result = compiled(X, eval=X * 10, no_verify=False, fail_under=-1000)
     assert input_scale(result) == pytest.approx(np.ptp(X) / 255, rel=0.2)
     assert result.report["outputs"][0]["sqnr_db"] < 10
 
 
-def test_no_data_warns_with_the_assumed_range():
-    usual, wide = compiled(None), compiled(None, input_range="x=-10,10")
+def test_no_data_warns_with_the_stated_range():
+    usual, wide = compiled(None, input_range="-1,1"), compiled(None, input_range="x=-10,10")
     assert "'x' in -1..1" in " ".join(usual.warnings) and "'x' in -10..10" in " ".join(wide.warnings)
     assert input_scale(wide) == pytest.approx(10 * input_scale(usual), rel=0.01)
     assert not any("synthetic" in warning for warning in compiled(X).warnings)

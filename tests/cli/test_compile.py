@@ -17,12 +17,12 @@ def passes_run(flags):
     return [line.split()[-1] for line in out.splitlines()]
 
 
-def test_a_model_alone_compiles_with_a_warning():
+def test_a_model_alone_compiles_to_a_right_file():
     proto = stage(classifier())
     status, out, err = qcompile("m.onnx")
-    assert (status, "--calib" in err, "SQNR" in out) == (0, True, False)
+    assert (status, err, "--calib" in out, "SQNR" in out) == (0, "", True, False)
     assert out.startswith("m.int8.tflite: ")
-    assert fidelity(proto, Path("m.int8.tflite").read_bytes()) > 3
+    assert fidelity(proto, Path("m.int8.tflite").read_bytes()) > 30
 
 
 def test_the_summary_counts_selections_and_scores_outputs():
@@ -61,9 +61,9 @@ def test_a_failed_gate_leaves_the_earlier_output_and_a_report(flags, message):
     assert json.loads(Path("r.json").read_text())["nodes"]
 
 
-def test_a_low_score_alone_only_warns():
+def test_an_explicit_gate_takes_the_place_of_the_test_for_ruin():
     stage(detector())
-    status, _, err = qcompile("m.onnx --calib m.npz -O1")
+    status, _, err = qcompile("m.onnx --calib m.npz -O1 --fail-under=-1000")
     assert (status, "RUINED" in err, Path("m.int8.tflite").exists()) == (0, True, True)
 
 
@@ -95,7 +95,7 @@ def test_every_dump_runs_and_every_pass_verifies():
 @pytest.mark.parametrize(
     "line",
     [
-        "m.onnx --no-verify --target onnx-qdq --io uint8 --keep-float * -v",
+        "m.onnx --no-verify --target onnx-qdq --io uint8 --input-range 0,1 --keep-float * -v",
         "m.onnx --keep-float nothing",
         "inspect m.onnx",
         "compare m.onnx m.onnx",

@@ -44,7 +44,7 @@ def write_files(folder):
     onnx.save(yolo(), folder / "yolov8n.onnx")
     for name in ("train", "test", "photos", "samples", "data/resnet18", "data/detector"):
         np.savez(folder / f"{name}.npz", images=IMAGES)
-    for index, image in enumerate(IMAGES[:4]):
+    for index, image in enumerate(IMAGES):
         Image.fromarray((255 * image).astype(np.uint8).transpose(1, 2, 0)).save(folder / f"photos/{index}.png")
     (folder / "imagenet.txt").write_text("tench\ngoldfish\nshark\nray\nhen\n")
 

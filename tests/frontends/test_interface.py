@@ -183,4 +183,5 @@ def test_an_input_or_a_constant_may_be_an_output(target, echo):
 def test_a_poor_score_without_calibration_asks_for_data():
     proto = image_network()
     loud = [{"x": 20 * sample["x"]} for sample in samples(proto, 2)]
-    assert qcompiler.compile(proto, eval=loud, opt_level=1).warnings[-1].endswith("add --calib.")
+    with pytest.raises(qcompiler.CompileError, match="--eval only scores: add --calib"):
+        qcompiler.compile(proto, eval=loud, opt_level=1, input_range=(-1, 1))

@@ -59,7 +59,7 @@ def test_the_scales_are_the_files():
 
 
 def test_the_last_node_is_scored_as_the_output_is():
-    report = build(detector(), opt_level=1, no_verify=False).report
+    report = build(detector(), opt_level=1, no_verify=False, fail_under=-1000).report
     (output,) = report["outputs"]
     assert (output["state"], len(output["parts"])) == ("ruined", 2)
     assert output["sqnr_db"] == min(part["sqnr_db"] for part in output["parts"])
@@ -72,7 +72,7 @@ def test_the_flags_of_the_worst_node_mend_the_model(workspace, name):
     proto = detector()
     proto.graph.node[3].name = name
     stage(proto)
-    command = "m.onnx --calib m.npz -O1 -o m.tflite --report r.json "
+    command = "m.onnx --calib m.npz -O1 -o m.tflite --report r.json --fail-under=-1000 "
 
     def measure(flags):
         assert qcompile(command + flags).status == 0

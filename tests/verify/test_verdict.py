@@ -5,15 +5,16 @@ import pytest
 
 from qcompiler._options import Options
 from qcompiler.frontends.load import read_source, to_graph
-from qcompiler.verify.parts import describe, probes
+from qcompiler.verify.parts import describe
+from qcompiler.verify.probes import probes
 from qcompiler.verify.scoring import EXACT_DB, Tally
 from tests.support import build, model, samples
 
 JOINED = "boxes = Mul(x, k)  scores = Sigmoid(x)  both = Concat <axis = 1> (boxes, scores)"
 
 
-def graph_of(body, **constants):
-    proto = model(f"g (float[1, 4, 6] x) => (y) {{ {body} }}", **constants)
+def graph_of(body, shape="1, 4, 6", **constants):
+    proto = model(f"g (float[{shape}] x) => (y) {{ {body} }}", **constants)
     return to_graph(read_source(proto, Options()), Options())[0]
 
 
@@ -51,7 +52,8 @@ def test_like_parts_are_scored_together():
 
 def test_logits_are_centred_and_get_a_top_1_agreement():
     graph, logits = graph_of("y = MatMul(x, w)", w=(6, 2)), np.array([[[1, -1]] * 4])
-    assert scores(tally(graph, logits, logits + 100)) == {("y",): EXACT_DB}
+    level = np.array([100, -100, 50, -50])[:, None]  # it is the same for a row's classes, and decides nothing
+    assert scores(tally(graph, logits + level, level + 0 * logits)) == {("y",): pytest.approx(0)}
     flipped = tally(graph, logits + 100, logits * np.array([1, 1, 1, -1])[:, None] + 100)
     assert (scores(flipped), flipped.agreeing, flipped.rows) == ({("y",): 0}, 3, 4)
 
@@ -68,7 +70,7 @@ def test_logits_are_centred_and_get_a_top_1_agreement():
     ],
 )
 def test_odd_values_have_a_finite_score(expected, actual, decibels):
-    assert scores(tally(graph_of("y = Relu(x)"), expected, actual)) == {("y",): decibels}
+    assert scores(tally(graph_of("y = Relu(x)", shape="N"), expected, actual)) == {("y",): decibels}
 
 
 @pytest.mark.parametrize(

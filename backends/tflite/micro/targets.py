@@ -65,7 +65,7 @@ MICRO = Target(
     rules=MICRO_RULES,
     passes=standard_passes(_PASSES),
     emit=emit_micro,
-    runner=Runner("TFLite Micro", Path(__file__).with_name("runtime.py"), requires="tflite_micro"),
+    runner=Runner("TFLite Micro", Path(__file__).with_name("runtime.py"), requires="tflite_micro", fallback=LITERT),
     ladder=(Precision.INT16, Precision.FLOAT),
     costs=Costs(multiply=_CYCLES, element={precision: 4 * cost for precision, cost in _CYCLES.items()}, conversion=16),
     decompositions={"Concat": [join_in_groups]},

@@ -69,9 +69,14 @@ def _widens(operator: Operator) -> bool:
     return operand(operator).dtype.itemsize < operator.outputs[0].dtype.itemsize
 
 
+def _per_channel(operator: Operator) -> int | None:
+    quant = operand(operator).quant
+    return 5 if quant and quant.axis is not None else None
+
+
 declare("BROADCAST_TO", Versions(int8=3, int16=3, usual=2))
 declare("CONCATENATION", Versions(int8=2, int16=3))
-declare("DEQUANTIZE", Versions(int8=2, int16=3, types={"float16": 3}))
+declare("DEQUANTIZE", Versions(int8=2, int16=3, types={"float16": 3}, special=_per_channel))
 declare(
     "QUANTIZE",
     Versions(special=lambda operator: 2 if operator.outputs[0].dtype == np.int16 else None, recent_form=_widens),

@@ -37,12 +37,26 @@ def arranged_weights(out: Emitter, node: Node, perm: tuple[int, ...]) -> Slot:
         arranged = replace(out.temporary(weights), shape=tuple(weights.static_shape[axis] for axis in perm))
         return out.add("TRANSPOSE", [weights, out.const(perm)], [arranged], "Transpose")
     quant = weights.quant
-    if quant and quant.axis is None and node.precision is Precision.DYNAMIC and node.attr("group") > 1:
+    if quant and quant.axis is None and _scales_input(node) and node.attr("group", 1) > 1:
         # With float activations, the kernels for groups read a scale for each channel, however few there are.
         quant = Quant.of(np.full(weights.extent(0), quant.scale), 0, quant.dtype, 0)
     if quant and quant.axis is not None:
         quant = replace(quant, axis=perm.index(quant.axis))
-    return out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
+    return _as_multiplied(
+        out, node, out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
+    )
+
+
+def _scales_input(node: Node) -> bool:
+    """Whether its kernel quantizes float inputs as it runs. TRANSPOSE_CONV has no such kernel on older runtimes."""
+    return node.precision is Precision.DYNAMIC and node.op != "ConvTranspose" and not node.attrs.get("_float_inputs")
+
+
+def _as_multiplied(out: Emitter, node: Node, weights: Slot) -> Slot:
+    """Integer weights reach a float kernel through a DEQUANTIZE, which runs once."""
+    if node.precision is not Precision.DYNAMIC or _scales_input(node):
+        return weights
+    return out.add("DEQUANTIZE", [weights], [Slot(f"{weights.name}/float", np.dtype(np.float32), weights.shape)])
 
 
 def bias(out: Emitter, node: Node) -> Slot:
@@ -88,8 +102,8 @@ def _transposed_objection(node: Node) -> str | None:
 
 @lowers(
     "ConvTranspose",
-    precisions=INTEGER,
-    ratio=_REQUANTIZE,
+    **_ROW,
+    cost={Precision.DYNAMIC: 4.4},  # it multiplies in float
     objects=_transposed_objection,
     channels_last=True,
     fuses=FUSABLE,
@@ -107,12 +121,12 @@ def transposed_conv(out: Emitter, node: Node) -> None:
 def linear(out: Emitter, node: Node) -> None:
     out.add(
         "FULLY_CONNECTED",
-        [node.inputs[0], node.inputs[1], node.input(2)],
+        [node.inputs[0], _as_multiplied(out, node, out.slot(node.inputs[1])), node.input(2)],
         node.outputs,
         "FullyConnected",
         FusedActivationFunction=activation(node),
         KeepNumDims=node.output.rank != 2,
-        AsymmetricQuantizeInputs=node.precision is Precision.DYNAMIC,
+        AsymmetricQuantizeInputs=_scales_input(node),
     )
 
 

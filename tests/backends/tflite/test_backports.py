@@ -59,9 +59,10 @@ def test_an_axis_that_may_be_empty_never_stays_first_in_a_transpose():
     assert codes(compiled(proto, "tflite-fp32", 100, runtime_version="2.14")) == ["TRANSPOSE"] * 2
 
 
-def test_int8_widens_by_way_of_int32():
+def test_int8_widens_by_way_of_int32_for_an_old_runtime():
     proto = model("g (float[4,8] x) => (float[4,8] y) { h = MatMul(x, w)  y = MatMul(h, w) }", w=(8, 8))
-    data = compiled(proto, keep_int16=["y"])
+    assert is_refused_by_old_runtimes(compiled(proto, keep_int16=["y"]))
+    data = compiled(proto, keep_int16=["y"], runtime_version="2.14")
     steps = [(o["inputs"][0]["type"], o["outputs"][0]["type"]) for o in tflite_operators(data)]
     assert ("int32", "int16") in steps and ("int8", "int16") not in steps and not is_refused_by_old_runtimes(data)
 

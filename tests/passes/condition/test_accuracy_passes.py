@@ -111,8 +111,9 @@ def test_qdq_weights_cannot_saturate_at_any_level():
 def test_drawn_images_serve_to_compensate_rounding():
     rng = np.random.default_rng(9)
     images = [{"x": 2 * dead_leaves(rng, 24, 24, 4).transpose(2, 0, 1)[None].astype(np.float32) - 1} for _ in range(8)]
+    drawn = {"calibration": None, "input_range": (-1, 1)}
     plain, compensated = (
-        fidelity(EDGES, build(EDGES, "tflite-int16x8", calibration=None, disable_pass=off).data, images)
+        fidelity(EDGES, build(EDGES, "tflite-int16x8", **drawn, disable_pass=off).data, images)
         for off in (["compensate-rounding"], [])
     )
     assert compensated > plain + 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.passes.harness import graph_fidelity, run_until
-from tests.support import build, fidelity, model
+from tests.support import build, fidelity, model, samples
 
 LOUDNESS = np.geomspace(20, 0.1, 8).reshape(8, 1, 1, 1)
 ACTIVATIONS = {
@@ -83,3 +83,16 @@ def test_a_ruined_output_is_rescued_though_that_costs_more_than_the_usual_allowa
     plain, equalized = (build(source, passes=passes).data for passes in (["check"], ["equalize-channels"]))
     assert fidelity(source, plain) < 6
     assert fidelity(source, equalized) > 12
+
+
+def test_a_pooled_channel_that_few_samples_left_quiet_is_not_made_to_clip():
+    proto = model(
+        "g (float[1,64,1,1] x) => (float[1,64,1,1] y) { a = Conv(x, w)  r = Relu(a)  y = Conv<group=64>(r, v) }",
+        w=np.eye(64)[..., None, None] * np.geomspace(0.1, 1, 64)[:, None, None, None],
+        v=1 / np.geomspace(0.1, 1, 64)[:, None, None, None],
+    )
+    few, many = samples(proto, 7), samples(proto, 64, seed=2)
+    equalized, plain = (
+        build(proto, calibration=few, disable_pass=["guard", *off]).data for off in ([], ["equalize-channels"])
+    )
+    assert fidelity(proto, equalized, many) > fidelity(proto, plain, many) - 1

@@ -35,9 +35,8 @@ def test_the_estimate_is_near_what_the_runtime_gives():
     passes = ["measure-sensitivity", "compensate-rounding", "correct-bias"]
     graph, _ = run_until("compensate-rounding", CHAIN, passes=passes)
     estimate = -10 * np.log10(sum(node_noise(graph).values()))
-    assert fidelity(
-        CHAIN, build(CHAIN, passes=passes, eval=samples(CHAIN, 1)).data, samples(CHAIN, 32)
-    ) == pytest.approx(estimate, abs=2)
+    report = build(CHAIN, passes=passes, eval=samples(CHAIN, 32), no_verify=False).report
+    assert report["outputs"][0]["sqnr_db"] == pytest.approx(estimate, abs=2)
 
 
 def test_a_healthy_network_is_left_alone():
@@ -66,7 +65,7 @@ def test_integer_only_climbs_to_int16():
 
 
 def test_a_ruined_output_names_the_node_and_a_flag():
-    [warning] = build(SWAMPED, opt_level=1, no_verify=False).warnings
+    [warning] = build(SWAMPED, opt_level=1, no_verify=False, fail_under=-1000).warnings
     assert "'y' is" in warning and "--keep-float up" in warning
 
 

@@ -29,7 +29,7 @@ NET = model(
 RSQRT = model("m (float[1,400] x) => (float[1,400] y) <float power = {-0.5}> { y = Pow(x, power) }")
 SQRT = model("m (float[1,400] x) => (float[1,400] y) <float power = {0.5}> { y = Pow(x, power) }")
 NEAR_ZERO = [{"x": np.geomspace(5e-4, 1, 400, dtype=np.float32)[None]}]
-IN_INT16 = {"calibration": NEAR_ZERO, "keep_int16": ["op:Pow"]}
+IN_INT16 = {"calibration": NEAR_ZERO, "keep_int16": ["op:Pow"], "ranges": "minmax"}
 
 
 def test_a_cnn_runs_on_micro_in_the_arena_that_it_asks_for():

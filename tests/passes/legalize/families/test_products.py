@@ -36,7 +36,7 @@ def test_integer_matmul_is_exact():
 )
 def test_einsum(equation, shapes):
     proto = product(f'Einsum<equation="{equation}">', shapes)
-    agrees(proto, samples(proto, 1, N=1, L=3) + samples(proto, 1, N=3, L=2))
+    agrees(proto, samples(proto, 1, N=1, L=3) + samples(proto, 1, seed=2, N=3, L=2))
 
 
 def test_the_weights_of_an_einsum_are_quantized():

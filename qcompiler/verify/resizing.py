@@ -1,0 +1,51 @@
+"""Samples at a second dynamic size. A file can be right at the size that it was calibrated on, and at no other."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.calibration.samples import Samples
+
+_LONGEST_GROWN, _LARGEST_GROWN = 512, 1 << 19  # an axis or a sample beyond these shrinks instead, to save time
+
+Resize = Callable[[int], int]
+# Odd sizes first, since they leave partial windows. Many networks take only multiples of their stride.
+_GROW: list[Resize] = [lambda size: 2 * size + (size > 1), lambda size: 2 * size]
+_SHRINK: list[Resize] = [
+    lambda size: size // 2 | 1 if size > 3 else 2 * size,
+    lambda size: size // 2 if size > 3 else size,
+]
+
+
+def at_a_second_size(samples: Samples, ports: Sequence[Port], accepts: Callable[[Feeds], bool]) -> Samples:
+    """One sample mirrored and one cut along their dynamic axes, to sizes that the source `accepts`."""
+    symbols = list(dict.fromkeys(dim for port in ports for dim in port.shape or () if isinstance(dim, str)))
+    found = [_accepted(*pair, ports, symbols, accepts) for pair in zip(samples.spread(2), (True, False)) if symbols]
+    return Samples(tuple(partial(dict, feeds) for feeds in found if feeds))
+
+
+def _accepted(
+    sample: Feeds, grow: bool, ports: Sequence[Port], symbols: list[str], accepts: Callable[[Feeds], bool]
+) -> Feeds | None:
+    """All sizes change together if they may. Otherwise each is tried in turn, since some only look dynamic."""
+    longest = max(size for port in ports for size in (*sample[port.name].shape, 0))
+    large = longest > _LONGEST_GROWN or sum(value.size for value in sample.values()) > _LARGEST_GROWN
+    ways, chosen = _GROW + _SHRINK if grow and not large else _SHRINK + _GROW, dict[str, Resize]()
+    for together in [symbols, *([symbol] for symbol in symbols if len(symbols) > 1)]:
+        for way in ways if len(chosen) < len(symbols) else ():
+            if accepts(_resized(sample, ports, tried := chosen | dict.fromkeys(together, way))):
+                chosen = tried
+                break
+    return _resized(sample, ports, chosen) if chosen else None
+
+
+def _resized(sample: Feeds, ports: Sequence[Port], ways: Mapping[str, Resize]) -> Feeds:
+    resized = dict(sample)
+    for port in ports:
+        for axis, dim in enumerate(port.shape or ()):
+            if isinstance(dim, str) and dim in ways and (size := sample[port.name].shape[axis]):
+                mirrored = np.pad(np.arange(size), (0, size + 1), "symmetric")
+                resized[port.name] = resized[port.name].take(mirrored[: ways[dim](size)], axis)
+    return resized
