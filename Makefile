@@ -29,7 +29,7 @@ FLOORS ?= build/floors
 test-floors:
 	$(PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/pip install --quiet uv
-	$(FLOORS)/bin/uv pip install --quiet --system-certs --python $(FLOORS) --resolution lowest-direct --editable '.[dask,micro]'
+	$(FLOORS)/bin/uv pip install --quiet --system-certs --python $(FLOORS) --resolution lowest-direct --editable '.[dask,heic,micro]'
 	$(FLOORS)/bin/pip install --quiet hypothesis psutil pytest pytest-xdist
 	$(FLOORS)/bin/pytest --quiet --numprocesses auto
 

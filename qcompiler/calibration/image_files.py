@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from PIL import Image, UnidentifiedImageError
@@ -50,10 +51,12 @@ def holds_an_image(path: Path) -> bool:
 
 
 def _open(path: Path, formats: tuple[str, ...] | None = None) -> Image.Image:
-    from pillow_heif import register_heif_opener  # its codecs load only in a run that reads images
+    if find_spec("pillow_heif"):
+        from pillow_heif import register_heif_opener  # its codecs load only in a run that reads images
 
-    register_heif_opener()
-    return Image.open(path, formats=formats)
+        register_heif_opener()
+    Image.init()
+    return Image.open(path, formats=formats and tuple(name for name in formats if name in Image.OPEN))
 
 
 def _why_unidentified(path: Path) -> str:
@@ -61,6 +64,8 @@ def _why_unidentified(path: Path) -> str:
         head = stream.read(len(LFS_POINTER))
     if head == LFS_POINTER:
         return "it is a Git LFS pointer: run `git lfs pull`"
+    if head[4:8] == b"ftyp" and not find_spec("pillow_heif"):
+        return "HEIC needs the `heic` extra: install it, or convert the photos to JPEG"
     if head.startswith(_TIFF_MAGIC):
         return "it is damaged, or a TIFF of doubles, float colours or many bands. Give such data as arrays in an .npz."
     return "it is empty, damaged or not an image"
