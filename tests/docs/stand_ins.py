@@ -39,13 +39,15 @@ def yolo():
 def write_files(folder):
     for name in ("data", "models", "photos"):
         (folder / name).mkdir()
-    for name in ("model", "resnet18", "detector", "yolox_decoded", "models/resnet18"):
+    for name in ("model", "resnet18", "detector", "models/resnet18"):
         onnx.save(CLASSIFIER, folder / f"{name}.onnx")
     onnx.save(yolo(), folder / "yolov8n.onnx")
-    for name in ("train", "test", "photos", "samples", "data/resnet18", "data/detector"):
+    for name in ("train", "test", "samples", "data/resnet18", "data/detector"):
         np.savez(folder / f"{name}.npz", images=IMAGES)
     for index, image in enumerate(IMAGES):
         Image.fromarray((255 * image).astype(np.uint8).transpose(1, 2, 0)).save(folder / f"photos/{index}.png")
+    (folder / "test_photos").symlink_to("photos")
+    Image.open(folder / "photos/0.png").save(folder / "photo.jpg")
     (folder / "imagenet.txt").write_text("tench\ngoldfish\nshark\nray\nhen\n")
 
 

@@ -57,7 +57,12 @@ def vela(*words):
     subprocess.run([sys.executable, "-m", "ethosu.vela", *words], check=True)
 
 
-PROGRAMS = {program.__name__: program for program in (qcompile, make, pip, vela)}
+def yolo(*words):
+    """Ultralytics is not a test dependency, and the stand-ins already hold the file that it would export."""
+    assert words == ("export", "model=yolov8n.pt", "format=onnx")
+
+
+PROGRAMS = {program.__name__: program for program in (qcompile, make, pip, vela, yolo)}
 
 
 def follow_shell(text, monkeypatch):
