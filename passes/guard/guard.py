@@ -52,7 +52,8 @@ def affordable_plans(frontier: Frontier, slowdown: float, prices: int = 11) -> l
 
 
 def unasked_plan(frontier: Frontier) -> Plan:
-    start, layers = frontier.start, max(sum(map(ops.is_heavy, frontier.graph.nodes)), 1)
+    start = frontier.start
+    layers = max(sum(ops.is_heavy(node) and node.precision.static for node in frontier.graph.nodes), 1)
 
     def worth(plan: Plan) -> float:
         gain = float(np.interp(plan.decibels, *_WORTH) - np.interp(start.decibels, *_WORTH))
