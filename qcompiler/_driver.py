@@ -99,6 +99,8 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
     )
     check_measurable(context)
     context.notes += idle_options(model, options, target)
+    if options.channels_last and not interface.changes:
+        context.notes.append("--channels-last has no effect: no input or output is a channels-first image")
     for warning in dict.fromkeys((*data.fit.warnings, *data.verdict.warnings)):
         context.warn(warning)
     return graph, context

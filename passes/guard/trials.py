@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from qcompiler._errors import UsageError
+from qcompiler._errors import CompileError, UsageError
 from qcompiler._files import scratch_folder
 from qcompiler._pass_manager import Context
 from qcompiler.calibration.ports import Feeds
@@ -56,7 +56,9 @@ def _metric(context: Context, run: Callable[[Samples], Iterable[Feeds]]) -> floa
     assert context.options.metric is not None
     try:
         value = float(context.options.metric(predict))
-    except (TypeError, ValueError, KeyError, IndexError) as error:
+    except (CompileError, CannotCompare):
+        raise
+    except Exception as error:
         raise UsageError(f"metric(predict) failed, or did not return a number: {error!r}") from error
     if math.isnan(value):
         raise UsageError("metric(predict) returned NaN")

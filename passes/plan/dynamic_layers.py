@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from qcompiler._errors import UsageError
+from qcompiler._options import Options
 from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.calibration.gradients import Tracer
 from qcompiler.ir import Array, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.ir.walks import reachable
 from qcompiler.passes.guard.costs import multiplies
-from qcompiler.passes.plan.capability import assign
+from qcompiler.passes.plan.capability import assign, is_lookup
 from qcompiler.passes.plan.static_scales import usual_precision
 from qcompiler.passes.weights.grids import natural_grid
 from qcompiler.passes.weights.rows import as_rows, bias_of, response
@@ -30,7 +31,11 @@ _RAW_NOISE = 10**-3.0  # of a layer on inputs of unknown units
 _LARGEST_OFFSET = 8.0  # a bias over its weights' norm, which is the offset of the inputs that it cancels
 
 
-@graph_pass("plan-uncalibrated", Stage.PLAN)
+def _needed_by(options: Options) -> str | None:
+    return "a run with no data" if options.calib is None else None
+
+
+@graph_pass("plan-uncalibrated", Stage.PLAN, needed_by=_needed_by)
 def plan_uncalibrated(graph: Graph, context: Context) -> None:
     """With no data, scale at run time only the inputs of Linear layers inside the network, where that is safe."""
     if not context.data.synthetic or usual_precision(graph, context) is not Precision.DYNAMIC:
@@ -70,20 +75,25 @@ def _layers(nodes: Iterable[Node]) -> list[Node]:
 
 
 def _raw_inputs(graph: Graph, context: Context) -> set[Tensor]:
-    """Tensors that still have the unknown units of an input. An image's channels share theirs."""
-    guessed = context.data.assumed.guessed if context.data.assumed else ()
-    names = [port.name for port in context.data.ports if port.name in guessed and port.channel_axis is None]
+    """Tensors that still have the unknown units of an input: no layer, norm or gate has evened them out."""
+    unknown = (*assumed.guessed, *assumed.bounded) if (assumed := context.data.assumed) else ()
+
+    def passes_on(node: Node, tensor: Tensor) -> bool:
+        if node.op in ops.MOVEMENTS - {"Concat"}:
+            return tensor is node.inputs[0]
+        return not (ops.is_heavy(node) or ops.is_norm(node) or node.op in ops.BOUNDED | ops.COMPARISONS | {"Shape"})
 
     def onward(tensor: Tensor) -> Iterable[Tensor]:
-        passing = ops.MOVEMENTS | {"Add", "Cast", "Div", "Mul", "Sub"}
-        readers = [node for node in tensor.consumers if node.op in passing and tensor in _operands(node)]
-        return (result for node in readers for result in node.outputs)
+        return (result for node in tensor.consumers if passes_on(node, tensor) for result in node.outputs)
 
-    return set(reachable([tensor for tensor in graph.inputs if tensor.name in names and tensor.is_float], onward))
+    # A mask is added or multiplied throughout a network, so only inputs that reach a layer by themselves count.
+    reached = set(reachable([tensor for tensor in graph.inputs if tensor.name in unknown], onward))
+    layered = set(reachable((n.output for n in graph.nodes if ops.is_heavy(n) or is_lookup(n)), _results))
+    return reached - layered | {t for t in reached if t.made_by("Concat")}
 
 
-def _operands(node: Node) -> list[Tensor]:
-    return node.inputs[:1] if node.op in ops.MOVEMENTS - {"Concat"} else node.inputs
+def _results(tensor: Tensor) -> Iterable[Tensor]:
+    return (result for node in tensor.consumers for result in node.outputs)
 
 
 def _suggests_unlike_units(node: Node, context: Context) -> bool:
@@ -108,7 +118,7 @@ def _measured(graph: Graph, layers: list[Node], context: Context) -> dict[Node, 
     """Each layer's noise, at its worst over the kinds of input that the model may take."""
     tracer, writers = Tracer(graph, context.judge.scored, context.data.guessed), {node.output: node for node in layers}
     worst = {node: _Noise() for node in layers}
-    likely = list(filter(None, [context.data.fit, context.data.as_pixels()]))
+    likely = list(filter(None, [context.data.fit, context.data.second_guess()]))
     for samples in (each.spread(_TRACED // len(likely)) for each in likely):
         sums = {node: np.zeros(2) for node in layers}
         tracer.weigh_outputs(context.data.feeds(samples))

@@ -1,9 +1,9 @@
 from qcompiler._errors import CompileError, by_cause
-from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
+from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, ops
 
 
-@graph_pass("require-integers", Stage.SCALES, needed_by=needed_by_flags("integer_only"))
+@graph_pass("require-integers", Stage.SCALES, needed_by=lambda options: "a file of integers only")
 def require_integers(graph: Graph, context: Context) -> None:
     """Under --integer-only, refuse the nodes that have to run in float."""
     floats = [node for node in graph.nodes if not node.precision.static and ops.holds_reals(node)]

@@ -117,8 +117,14 @@ def _degrees(graph: Graph, given: Mapping[Tensor, float]) -> dict[Tensor, float]
             degrees |= zip(node.outputs, _through_bodies(node, degrees))
             continue
         degree = _degree(node, [degrees.get(tensor, 0.0) for tensor in _value_inputs(node)])
+        if _cuts_table(node) and any(degrees.get(tensor, 0.0) for tensor in node.inputs[1:]):
+            degree = _UNKNOWN  # other sizes read other rows
         degrees |= {tensor: 0.0 if tensor.dtype.kind == "b" else degree for tensor in node.outputs}
     return degrees
+
+
+def _cuts_table(node: Node) -> bool:
+    return node.op in ("Gather", "Slice") and node.inputs[0].value is not None and node.output.is_float
 
 
 def _degree(node: Node, operands: list[float]) -> float:
@@ -129,7 +135,7 @@ def _degree(node: Node, operands: list[float]) -> float:
         return float(_is_dynamic(x, None if op == "NonZero" else [node.attr("axis")]))
     if is_dynamic_softmax(node):
         return -1.0 if op == "Softmax" else _UNKNOWN
-    if op in _SCALE_FREE or (op == "Clip" and all(map(math.isfinite, ops.clamp_bounds(node) or [math.inf]))):
+    if op in _SCALE_FREE:
         return 0.0
     if op in ("MatMul", "Mul") or op in ops.OUTPUT_CHANNEL_AXIS:
         return sum(operands[:2]) + (op == "MatMul" and _is_dynamic(x, [-1]))

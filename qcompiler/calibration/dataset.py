@@ -51,14 +51,13 @@ class Dataset:
         first = list(itertools.islice(self.feeds(self.fit), 4))
         return next((feeds for feeds in first if all(value.size for value in feeds.values())), first[0])
 
-    def as_pixels(self) -> Samples:
-        """Where an image's range is only guessed to be small: drawn samples in the other usual one, 0..255."""
-        assumed = self.assumed
-        images = [p.name for p in self.ports if assumed and p.name in assumed.guessed and p.channel_axis is not None]
-        if not (assumed and images):
+    def second_guess(self) -> Samples:
+        """Where ranges are only guessed: samples drawn from other usual ones, raw pixels or positive numbers."""
+        guessed = [p for p in self.ports if self.assumed and p.name in self.assumed.guessed and p.dtype.kind == "f"]
+        if not (self.assumed and guessed):
             return Samples()
-        pixels = dict.fromkeys(images, (np.array(0.0), np.array(255.0)))
-        return drawn_samples(self.ports, {**assumed.ranges, **pixels}, FEWEST_SCORED)
+        others = {p.name: (np.array(0.01), np.array(1.0 if p.channel_axis is None else 255.0)) for p in guessed}
+        return drawn_samples(self.ports, {**self.assumed.ranges, **others}, FEWEST_SCORED)
 
     def mark_seen(self, samples: Samples) -> None:
         """These steered a choice, so a score on them may flatter."""

@@ -46,6 +46,8 @@ def assume(ports: Sequence[Port], options: Options) -> Assumption:
         if port.name in given or ("" in given and port.dtype.kind == "f"):
             bounds = given[port.name if port.name in given else ""]
         elif port.channel_axis is not None and (options.mean or options.std or port.dtype == np.uint8):
+            side_plane = port.dtype == np.uint8 and len(ports) > 1 and channel_count(port) == 1
+            bounded += [port.name] * side_plane  # it may be a mask of zeros and ones
             scaling = Normalization.of(port, options)
             bounds = -scaling.mean / scaling.std, (255 - scaling.mean) / scaling.std
         elif port.dtype.kind == "b":

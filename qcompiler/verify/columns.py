@@ -8,10 +8,11 @@ from qcompiler.ir import Array, Node, Tensor, ops
 
 _DEEPEST = 24
 _LINEAR_UNARY = {"Cast", "Identity", "Neg"}
-_SQUASHING = ops.BOUNDED | {"Exp", "HardSigmoid"}  # whatever goes in, all columns come out on one scale
+_SQUASHING = {"Exp", "HardSigmoid", "Sigmoid"}  # whatever goes in, all columns come out on one scale
+_RECTIFIERS = {"Abs", "Elu", "Gelu", "HardSwish", "LeakyRelu", "Relu", "Softplus"}
 _KEEP_AXES = ops.REDUCTIONS | ops.NORMS | {
-    "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization", "LogSoftmax", "LpNormalization",
-    "MaxPool", "Pad", "Resize", "Slice", "Split",
+    "AveragePool", "Concat", "GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization", "LogSoftmax",
+    "LpNormalization", "MaxPool", "Pad", "Resize", "Slice", "Split",
 }  # fmt: skip
 
 
@@ -25,6 +26,7 @@ class Columns:
     axis: int
     gains: Array
     saturating: bool = False
+    rectified: bool = False  # only a Relu or the like saturates them, so the data tells for those that often fire
 
 
 def find_columns(tensor: Tensor) -> Columns | None:
@@ -64,9 +66,14 @@ def _trace(tensor: Tensor, depth: int) -> Columns | None:
     if node.op in ops.UNARY and node.op not in _LINEAR_UNARY:
         inner = inner or (find_columns(x) if x.producer is None else None)
         gains = None if inner is None or node.op in _SQUASHING else inner.gains
-        return _plain(tensor, inner.axis if inner else -1, gains, saturating=True)
+        found = _plain(tensor, inner.axis if inner else -1, gains, saturating=True)
+        rectified = node.op in _RECTIFIERS and (inner is None or inner.rectified or not inner.saturating)
+        return found and replace(found, rectified=rectified)
     axis = None if inner is None else _moved_axis(node, tensor, inner.axis)
-    return None if inner is None or axis is None else _plain(tensor, axis, inner.gains, inner.saturating)
+    if inner is None:
+        return None
+    found = _plain(tensor, -1 if axis is None else axis, None if axis is None else inner.gains, inner.saturating)
+    return found and replace(found, rectified=inner.rectified and node.op in ops.MOVEMENTS | _LINEAR_UNARY)
 
 
 def _norms(weights: Tensor, axis: int) -> Array | None:

@@ -71,6 +71,8 @@ class Judge:
             expected = self.reference(both)
             ahead = [next(expected) for _ in range(min(len(both), 8))]  # while the child works
             pairs = _of_equal_shapes(graph, zip(itertools.chain(ahead, expected), results))
+            if data.synthetic and not (data.real_verdict and samples is data.verdict):
+                pairs = map(_where_defined, pairs)
             tallies = self._tallied(itertools.islice(pairs, len(samples)), data, samples)
             others = {name: tally.beside() for name, tally in tallies.items()}
             _count(others, pairs)
@@ -130,7 +132,7 @@ class Judge:
         tallies = {name: Tally(replace(each, trusts_variation=not guessed)) for name, each in scored.items()}
         _count(tallies, pairs)
         # A few samples may all be of one class, and one has no variation at all. Others show what the levels are.
-        if not data.synthetic and any(tallies[name].fewest_values < _ENOUGH_VALUES for name in self.scored):
+        if not data.guessed and any(tallies[name].fewest_values < _ENOUGH_VALUES for name in self.scored):
             for wanted in self.reference(data.fit.spread(max(_ENOUGH_VALUES - len(samples), 0))):
                 for name, tally in tallies.items():
                     tally.observe(wanted[name])
@@ -157,6 +159,13 @@ def _with_second_size(score: OutputScore, resized: OutputScore) -> OutputScore:
     if resized.sqnr_db >= score.sqnr_db - _WORSE_AT_ANOTHER_SIZE_DB:
         return score
     return replace(score, parts=(*score.parts, replace(resized.worst, resized=True)))
+
+
+def _where_defined(pair: tuple[Feeds, Feeds]) -> tuple[Feeds, Feeds]:
+    """Drawn inputs may lie outside the model's domain, as a Log's does. What a file makes of them does not matter."""
+    wanted, actual = pair
+    alike = [name for name, value in actual.items() if value.dtype.kind == "f" and value.shape == wanted[name].shape]
+    return wanted, actual | {name: np.where(np.isfinite(wanted[name]), actual[name], np.nan) for name in alike}
 
 
 def _of_equal_shapes(graph: Graph, pairs: Iterable[tuple[Feeds, Feeds]]) -> Iterator[tuple[Feeds, Feeds]]:

@@ -9,6 +9,7 @@ from qcompiler.ir import Array, Node, Tensor, ops
 from qcompiler.verify.columns import find_columns
 
 _PASS_THROUGH = ops.RESHAPES | {"Cast", "Transpose"}
+_SMALL = 64  # elements; in so small a tensor, each may be a quantity of its own
 _LARGEST_LABELLED = 1 << 25
 
 
@@ -18,6 +19,7 @@ class Part:
     op: str
     width: int = 1  # its number of columns
     gains: Array | None = None  # of its columns, where these and not the data tell which are alike
+    rectified: bool = False  # the data still tells for the columns that often fire
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,11 @@ def _new_part(tensor: Tensor, parts: list[Part]) -> Array:
     first, shape = sum(part.width for part in parts), [1] * len(tensor.shape or ())
     part = Part(tensor.name, tensor.producer.op if tensor.producer else "input")
     if tensor.is_activation and (columns := find_columns(tensor)):
-        part = replace(part, width=columns.gains.size, gains=columns.gains if columns.saturating else None)
-        shape[columns.axis] = part.width
+        shape[columns.axis] = columns.gains.size
+        gains = columns.gains.reshape(shape)
+        if 0 < np.prod(_fixed_sizes(tensor)) <= _SMALL:
+            shape = _fixed_sizes(tensor)
+        gains = np.broadcast_to(gains, shape).ravel()
+        part = Part(part.tensor, part.op, gains.size, gains if columns.saturating else None, columns.rectified)
     parts.append(part)
     return np.arange(first, first + part.width, dtype=np.int32).reshape(shape)

@@ -9,7 +9,7 @@ _FILTERS = {"Compress", "NonZero", "Unique"}  # the least noise changes how many
 
 
 def probes(graph: Graph, known: Collection[str]) -> dict[str, list[Tensor]]:
-    """For each output behind a selection such as TopK, the float tensors that enter the selecting region.
+    """For each output behind a selection such as TopK or a threshold, the float tensors that enter that region.
 
     Only tensors with `known` names are given.
     """
@@ -27,9 +27,11 @@ def probes(graph: Graph, known: Collection[str]) -> dict[str, list[Tensor]]:
                 sources |= entering.get(tensor, noisy.get(tensor, {}))
             entering |= dict.fromkeys(node.outputs, sources)
         elif reads_noise or any(tensor.is_float and tensor.value is not None for tensor in node.inputs):
-            for tensor in node.inputs if not all(each.is_float for each in node.outputs) else ():
-                sources |= noisy.get(tensor, {})
+            for tensor in node.inputs:  # a comparison hands on what it compared
+                if not node.output.is_float and (node.op in ops.COMPARISONS or not tensor.is_float):
+                    sources |= noisy.get(tensor, {})
             noisy |= {tensor: {tensor: None} if tensor.is_float else sources for tensor in node.outputs}
+    entering = {output: noisy[output] for output in graph.outputs if output in noisy and not output.is_float} | entering
     found = {
         output: [t for t in entering.get(output, ()) if t.producer is not None and t.name in known]
         for output in graph.outputs

@@ -9,10 +9,12 @@ from qcompiler.calibration.ports import Feeds, Port
 from qcompiler.calibration.samples import Samples
 
 _LONGEST_GROWN, _LARGEST_GROWN = 512, 1 << 19  # an axis or a sample beyond these shrinks instead, to save time
+_LARGEST_GROWN_FAR = 1 << 12
 
 Resize = Callable[[int], int]
 # Odd sizes first, since they leave partial windows. Many networks take only multiples of their stride.
 _GROW: list[Resize] = [lambda size: 2 * size + (size > 1), lambda size: 2 * size]
+_GROW_FAR: list[Resize] = [lambda size: 4 * size + 1 if size > 1 else 2]
 _SHRINK: list[Resize] = [
     lambda size: size // 2 | 1 if size > 3 else 2 * size,
     lambda size: size // 2 if size > 3 else size,
@@ -33,6 +35,8 @@ def _accepted(
     longest = max(size for port in ports for size in (*sample[port.name].shape, 0))
     large = longest > _LONGEST_GROWN or sum(value.size for value in sample.values()) > _LARGEST_GROWN
     ways, chosen = _GROW + _SHRINK if grow and not large else _SHRINK + _GROW, dict[str, Resize]()
+    if grow and not large and sum(value.size for value in sample.values()) <= _LARGEST_GROWN_FAR:
+        ways = _GROW_FAR + ways
     for together in [symbols, *([symbol] for symbol in symbols if len(symbols) > 1)]:
         for way in ways if len(chosen) < len(symbols) else ():
             if accepts(_resized(sample, ports, tried := chosen | dict.fromkeys(together, way))):
@@ -46,6 +50,6 @@ def _resized(sample: Feeds, ports: Sequence[Port], ways: Mapping[str, Resize]) -
     for port in ports:
         for axis, dim in enumerate(port.shape or ()):
             if isinstance(dim, str) and dim in ways and (size := sample[port.name].shape[axis]):
-                mirrored = np.pad(np.arange(size), (0, size + 1), "symmetric")
+                mirrored = np.pad(np.arange(size), (0, 3 * size + 1), "symmetric")
                 resized[port.name] = resized[port.name].take(mirrored[: ways[dim](size)], axis)
     return resized

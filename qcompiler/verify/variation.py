@@ -9,6 +9,7 @@ from qcompiler.ir import Array, ops
 from qcompiler.verify.parts import Part, Scored
 
 _ALIKE_PARTS, _ALIKE_COLUMNS = 16.0**2, 8.0**2  # ratios of power
+_OFTEN = 0.25  # of its values are above zero
 # A wide output holds classes or features, of which a few may be unused: only this share of it makes a kind.
 _WIDE, _LEAST_SHARE_OF_WIDE = 64, 1 / 8
 
@@ -30,7 +31,7 @@ class Moments:
 
     def __init__(self, scored: Scored) -> None:
         self.scored, self.resolution = scored, 0.0
-        self.count, self.mean, self.spread = (np.zeros(len(scored.owners)) for _ in range(3))
+        self.count, self.mean, self.spread, self.positive = (np.zeros(len(scored.owners)) for _ in range(4))
         self._shares = np.bincount(scored.labels.ravel(), minlength=len(scored.owners)) / max(scored.labels.size, 1)
 
     def add(self, values: Array) -> None:
@@ -42,10 +43,13 @@ class Moments:
             mean = column_sums(self.scored, values) / np.maximum(count, 1)
             spread = column_sums(self.scored, np.square(values - mean[self.scored.labels]))
             self._merge(count, mean, spread)
+        if any(part.rectified for part in self.scored.parts):
+            self.positive = self.positive + column_sums(self.scored, values > 0)
 
     def merged(self, other: "Moments") -> "Moments":
         both = Moments(self.scored)
         both.resolution = max(self.resolution, other.resolution)
+        both.positive = self.positive + other.positive
         for each in (self, other):
             both._merge(each.count, each.mean, each.spread)
         return both
@@ -76,9 +80,10 @@ class Baseline:
         if not (varies.any() and (scored.trusts_variation or doubles)):
             power = moments.energy_about(np.zeros(1))
             return Baseline(np.zeros(len(count)), _alike_parts(scored, power, count))
+        firing = moments.positive > _OFTEN * count
         power, kinds = moments.spread * varies, list[Array]()
         for columns in _alike_parts(scored, power, count):
-            bands = np.zeros(len(columns)) if scored.centre_rows else _bands(scored, columns, power / count)
+            bands = np.zeros(len(columns)) if scored.centre_rows else _bands(scored, columns, power / count, firing)
             kinds += [columns[bands == band] for band in np.unique(bands)]
         return Baseline(moments.mean, kinds)
 
@@ -99,17 +104,22 @@ def _alike_parts(scored: Scored, energy: Array, count: Array) -> list[Array]:
     return [np.flatnonzero(np.isin(scored.owners, group)) for group in groups]
 
 
-def _bands(scored: Scored, columns: Array, variance: Array) -> Array:
+def _bands(scored: Scored, columns: Array, variance: Array, firing: Array) -> Array:
     """For each column, by how many bands it is quieter than the loudest of its part. Constant ones join that."""
     bands, owners = np.zeros(len(columns)), scored.owners[columns]
     for index in np.unique(owners):
         part, own = scored.parts[index], owners == index
         power = variance[columns[own]]
+        below = _bands_below_loudest(power)
         if part.gains is not None:
-            power = np.square(part.gains, dtype=np.float64) * (power > 0)
-        ratio = np.divide(power.max(), power, out=np.ones(len(power)), where=power > 0)
-        below = np.floor(np.log(ratio) / np.log(_ALIKE_COLUMNS))
+            by_gain = _bands_below_loudest(np.square(part.gains, dtype=np.float64) * (power > 0))
+            below = np.maximum(by_gain, below * (part.rectified & firing[columns[own]]))
         if part.width > _WIDE:
             below = np.minimum(below, np.quantile(below, 1 - _LEAST_SHARE_OF_WIDE, method="lower"))
         bands[own] = below
     return bands
+
+
+def _bands_below_loudest(power: Array) -> Array:
+    ratio = np.divide(power.max(), power, out=np.ones(len(power)), where=power > 0)
+    return np.asarray(np.floor(np.log(ratio) / np.log(_ALIKE_COLUMNS)))

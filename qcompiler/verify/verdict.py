@@ -61,8 +61,8 @@ def _measure(artifact: Artifact, graph: Graph, in_float: Graph, context: Context
     judge, data = context.judge, context.data
     try:
         scores = judge.measure(artifact, graph, context.target, data, data.verdict)
-        if any(score.sqnr_db < RUINED_DB for score in scores) and not data.real_verdict and data.as_pixels():
-            again = judge.measure(artifact, graph, context.target, data, data.as_pixels())  # the guess may be at fault
+        if any(score.sqnr_db < RUINED_DB for score in scores) and not data.real_verdict and data.second_guess():
+            again = judge.measure(artifact, graph, context.target, data, data.second_guess())
             scores = [max(pair, key=lambda score: score.sqnr_db) for pair in zip(scores, again)]
         return tuple(scores)
     except CannotCompare as error:

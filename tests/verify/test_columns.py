@@ -39,11 +39,11 @@ def test_an_offset_is_not_signal(offset):
     ("text", "shape", "axis", "constants"),
     [
         ("(float[1,8] x) => (y) { y = MatMul(x, w) }", (3,), 0, {"w": (8, 3)}),
-        ("(float[N,5,8] x) => (y) { t = MatMul(x, w)  y = Add(t, b) }", (5, 3), 1, {"w": (8, 3), "b": (3,)}),
-        ("(float[1,2,4,4] x) => (y) { y = Conv(x, w) }", (3, 4, 4), 0, {"w": (3, 2, 1, 1)}),
+        ("(float[N,25,8] x) => (y) { t = MatMul(x, w)  y = Add(t, b) }", (25, 3), 1, {"w": (8, 3), "b": (3,)}),
+        ("(float[1,2,6,6] x) => (y) { y = Conv(x, w) }", (3, 6, 6), 0, {"w": (3, 2, 1, 1)}),
         (
-            "(float[1,2,4,4] x) => (y) { c = Conv(x, w)  t = Transpose<perm=[0,2,1,3]>(c)  y = Neg(t) }",
-            (4, 3, 4),
+            "(float[1,2,6,6] x) => (y) { c = Conv(x, w)  t = Transpose<perm=[0,2,1,3]>(c)  y = Neg(t) }",
+            (6, 3, 6),
             1,
             {"w": (3, 2, 1, 1)},
         ),
@@ -57,7 +57,7 @@ def test_an_offset_is_not_signal(offset):
 )
 def test_a_loud_column_does_not_hide_a_dead_one(text, shape, axis, constants):
     gains = np.expand_dims(np.float32([1000, 1, 1000]), [other for other in range(len(shape)) if other != axis])
-    expected = normal(200, *shape) * gains
+    expected = normal(2000 // np.prod(shape[1:], dtype=int) + 50, *shape) * gains
     assert scores(f"g {text}", expected, noisy(expected, 1), **constants) == {
         (0, 2): pytest.approx(60, abs=1),
         (1,): pytest.approx(0, abs=1),
@@ -65,14 +65,14 @@ def test_a_loud_column_does_not_hide_a_dead_one(text, shape, axis, constants):
 
 
 def test_columns_are_followed_through_a_reshape_with_a_dynamic_batch():
-    expected = (normal(200, 3, 4) * np.float32([1000, 1, 1000])[:, None]).reshape(200, 12)
-    text = "g (float[N,2,2,2] x) => (y) { c = Conv(x, w)  y = Flatten(c) }"
+    expected = (normal(200, 3, 25) * np.float32([1000, 1, 1000])[:, None]).reshape(200, 75)
+    text = "g (float[N,2,5,5] x) => (y) { c = Conv(x, w)  y = Flatten(c) }"
     assert scores(text, expected, noisy(expected, 1), w=(3, 2, 1, 1))[1,] == pytest.approx(0, abs=1)
 
 
 @pytest.mark.parametrize("op", ["Sigmoid", "Softmax", "Relu"])
 def test_a_column_that_seldom_fires_is_scored_with_its_kind(op):
-    expected = np.abs(normal(50, 6)) * np.float32([1, 1, 1, 1e-3, 1e-5, 0])
+    expected = np.maximum(normal(50, 6) - np.float32([0, 0, 0, 1.5, 1.5, 0]), 0) * np.float32([1, 1, 1, 1e-3, 1e-5, 0])
     text = f"g (float[1,8] x) => (y) {{ t = MatMul(x, w)  y = {op}(t) }}"
     [(columns, decibels)] = scores(text, expected, noisy(expected, 0.01), w=(8, 6)).items()
     assert columns == () and decibels > 30
@@ -91,3 +91,18 @@ def test_variation_in_the_last_digits_is_not_signal_unless_doubles_hold_it():
     flat = np.full((50, 2), 1.7e9, np.float32)
     assert scores(text, (1.7e9 + ripple).astype(np.float32), flat)[()] > 100
     assert scores(text, 1.7e9 + ripple, flat)[()] < 1
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "y = Relu(x)",
+        "a = Slice(x, zero, three, one)  b = Slice(x, three, six, one)  c = Concat<axis=1>(a, b)  y = Relu(c)",
+        "t = MatMul(x, w)  r = Reshape(t, rows)  y = Relu(r)",
+    ],
+)
+def test_a_quiet_column_that_often_fires_is_scored_apart(tail):
+    expected = np.abs(normal(200, 6)) * np.float32([1000, 1000, 1000, 1, 1000, 1000])
+    expected = expected.reshape(200, 2, 3) if "Reshape" in tail else expected
+    constants = {"zero": [0], "one": [1], "three": [3], "six": [6], "rows": [1, 2, 3], "w": (6, 6)}
+    assert scores(f"g (float[1,6] x) => (y) {{ {tail} }}", expected, noisy(expected, 1), **constants)[3,] < 0

@@ -126,3 +126,9 @@ def test_rows_that_a_threshold_picks_are_scored_before_it():
     )
     report = build(proto, opt_level=1, no_verify=False).report
     assert report["outputs"][0]["scored_before_selection"] and report["outputs"][0]["sqnr_db"] > 25
+
+
+def test_a_boolean_output_is_scored_before_its_threshold():
+    proto = model("g (float[1,64] x) => (bool[1,8] y) { s = MatMul(x, w)  y = Greater(s, zero) }", w=(64, 8), zero=0.0)
+    [output] = build(proto, no_verify=False).report["outputs"]
+    assert output["scored_before_selection"] and output["parts"][0]["tensors"] == ["s"]

@@ -42,9 +42,8 @@ def arranged_weights(out: Emitter, node: Node, perm: tuple[int, ...]) -> Slot:
         quant = Quant.of(np.full(weights.extent(0), quant.scale), 0, quant.dtype, 0)
     if quant and quant.axis is not None:
         quant = replace(quant, axis=perm.index(quant.axis))
-    return _as_multiplied(
-        out, node, out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
-    )
+    stored = out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
+    return _as_multiplied(out, node, stored)
 
 
 def _scales_input(node: Node) -> bool:

@@ -69,9 +69,11 @@ def test_a_small_layer_that_rounding_would_harm_stays_float():
 
 
 @pytest.mark.parametrize(("units", "offset"), [(np.geomspace(1, 1e4, 16), 0), (1, 1013)])
-def test_inputs_of_unlike_units_keep_their_layer_in_float(units, offset):
+@pytest.mark.parametrize("first", ["Identity", "Relu", "Abs"])
+def test_inputs_of_unlike_units_keep_their_layer_in_float(units, offset, first):
     weights = RNG.standard_normal((16, 8)) / np.reshape(units, (-1, 1))
-    proto = model("g (float[1,16] x) => (float[1,8] y) { y = Gemm(x, w, b) }", w=weights, b=-offset * weights.sum(0))
+    text = f"g (float[1,16] x) => (float[1,8] y) {{ t = {first}(x)  y = Gemm(t, w, b) }}"
+    proto = model(text, w=weights, b=-offset * weights.sum(0))
     assert fidelity(proto, qcompiler.compile(proto, opt_level=1).data, scaled(proto, units, offset)) > 40
 
 
@@ -110,3 +112,25 @@ def test_bytes_state_their_range_if_they_are_pixels(shape, precision):
         proto = model(f"g (uint8[{shape}] x) => (y) {{ f = Cast<to=1>(x)  y = Conv(f, w) }}", w=(4, 3, 1, 1))
     assert precisions(qcompiler.compile(proto)) == [precision]
     assert precisions(qcompiler.compile(proto, target="onnx-qdq-tensorrt")) == ["int8"]
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_a_guess_outside_the_domain_of_a_log_condemns_nothing(level):
+    proto = model(
+        "g (float[1,128] x) => (float[1,16] y) { l = Log(x)  a = MatMul(l, w)  r = Relu(a)  y = MatMul(r, v) }",
+        w=(128, 128),
+        v=(128, 16),
+    )
+    data = qcompiler.compile(proto, opt_level=level).data
+    assert len(data) < 0.45 * proto.ByteSize() and fidelity(proto, data, scaled(proto, 1, 10)) > 30
+
+
+def test_a_plane_of_bytes_beside_an_image_may_be_a_mask():
+    proto = model(
+        """g (uint8[1,3,8,8] x, uint8[1,1,8,8] mask) => (y) {
+            f = Cast<to=1>(x)  m = Cast<to=1>(mask)  kept = Mul(f, m)  y = Conv(kept, w)
+        }""",
+        w=(4, 3, 1, 1),
+    )
+    feeds = [sample | {"x": RNG.integers(0, 256, (1, 3, 8, 8), np.uint8)} for sample in samples(proto, 4)]
+    assert fidelity(proto, qcompiler.compile(proto).data, feeds) > 30

@@ -1,13 +1,16 @@
 """A file that is calibrated at one size is right at others."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import qcompiler
+from qcompiler.backends.tflite import targets
 from tests.support import build, fidelity, model, samples
 
 LENGTH = "shape = Shape(x)  count = Gather(shape, one)  length = Cast<to=1>(count)"
-CONSTANTS = {"w": (8, 8), "v": (8, 4), "one": 1, "zero": 0, "axis": [1], "last": [-1]}
+CONSTANTS = {"w": (8, 8), "v": (8, 4), "one": 1, "zero": 0, "axis": [1], "last": [-1], "floor": 1.0, "ceiling": 512.0}
 
 
 def sequence(middle):
@@ -29,6 +32,7 @@ def products(result):
         "z = CumSum(r, one)",
         f"{LENGTH}  z = Mul(r, length)",
         f"{LENGTH}  z = Div(r, length)",
+        f"{LENGTH}  most = Clip(length, floor, ceiling)  z = Mul(r, most)",
         f"{LENGTH}  s = ReduceSum(r, axis)  z = Div(s, length)",
         f"{LENGTH}  at = Range(zero, count, one)  f = Cast<to=1>(at)  ramp = Unsqueeze(f, last)  z = Add(r, ramp)",
         "t = Transpose<perm=[0,2,1]>(r)  z = MatMul(t, r)",
@@ -79,17 +83,25 @@ def test_what_must_be_integers_is_refused_with_the_cure(flag):
         build(proto, **flag)
 
 
-def test_the_verdict_tries_a_second_size():
-    """A table that grows along a dynamic axis escapes the rules, since most tables do not."""
-    proto = model(
-        """g (float[1,T,8] x) => (y) {
-            count = Shape<start=1, end=2>(x)  rows = Slice(table, start, count)  z = Add(x, rows)  y = MatMul(z, v)
-        }""",
-        table=np.where(np.arange(64)[:, None] < 8, 0, 50) * np.ones(8),
-        start=[0],
-        v=(8, 4),
-    )
-    options = {"calibration": samples(proto, 32, T=8), "no_verify": False}
+GROWING_TABLE = model(
+    """g (float[1,T,8] x) => (y) {
+        count = Shape<start=1, end=2>(x)  rows = Slice(table, start, count)  z = Add(x, rows)  y = MatMul(z, v)
+    }""",
+    table=np.where(np.arange(64)[:, None] < 8, 0, 50) * np.ones(8),
+    start=[0],
+    v=(8, 4),
+)
+
+
+def test_rows_of_a_table_that_calibration_never_read_are_right():
+    data = build(GROWING_TABLE, opt_level=1, calibration=samples(GROWING_TABLE, 32, T=8)).data
+    assert fidelity(GROWING_TABLE, data, samples(GROWING_TABLE, 4, T=40)) > 25
+
+
+def test_a_second_size_shows_what_the_rules_miss(monkeypatch):
+    unaware = [step for step in targets.INT8.passes if step.name != "avoid-dynamic-sizes"]
+    monkeypatch.setattr(targets, "INT8", replace(targets.INT8, passes=unaware))
+    options = {"calibration": samples(GROWING_TABLE, 32, T=8), "no_verify": False}
     with pytest.raises(qcompiler.CompileError, match="at other dynamic sizes"):
-        build(proto, opt_level=1, **options)
-    assert fidelity(proto, build(proto, **options).data, samples(proto, 4, T=40)) > 25
+        build(GROWING_TABLE, opt_level=1, **options)
+    assert fidelity(GROWING_TABLE, build(GROWING_TABLE, **options).data, samples(GROWING_TABLE, 4, T=40)) > 25
