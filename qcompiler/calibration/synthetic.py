@@ -28,7 +28,7 @@ class Assumption:
     bounded: tuple[str, ...]  # those that only their type bounds: a byte that is no pixel may use little of 0..255
 
     def __str__(self) -> str:
-        return ", ".join(f"'{n}' in {low.min():.4g}..{high.max():.4g}" for n, (low, high) in self.ranges.items())
+        return ", ".join(f"'{n}' in {low.min():z.4g}..{high.max():.4g}" for n, (low, high) in self.ranges.items())
 
 
 def assume(ports: Sequence[Port], options: Options) -> Assumption:
