@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors lint typecheck bench fuzz operators
+.PHONY: demo test test-floors test-passes lint typecheck bench fuzz operators
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -44,6 +44,9 @@ bench: $(VENV)/.installed
 FUZZ ?= --graphs 5000
 fuzz: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.fuzz $(FUZZ)
+
+test-passes: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.without_each_pass
 
 operators: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.docs.operator_table

@@ -11,9 +11,9 @@ import tflite
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from qcompiler._options import Options
-from qcompiler.finished.formats import open_model
-from qcompiler.finished.timing import made_up_feeds, time_file
+from qcompiler.options.table import Options
+from qcompiler.tools.formats import open_model
+from qcompiler.tools.timing import made_up_feeds, time_file
 
 KERNELS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
 

@@ -3,12 +3,6 @@
 Of the modules `ops`, `integers` and `resampling`, only their own `__all__` is public.
 """
 
-from qcompiler._errors import CompileError, Unsupported, UsageError
-from qcompiler._file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
-from qcompiler._files import as_bytes
-from qcompiler._options import Options
-from qcompiler._pass_manager import Context, Pass, Stage, graph_pass
-from qcompiler._target import Artifact, Chunk, Costs, OpRule, Ratio, Runner, Scale, Scheme, Target
 from qcompiler.frontends.onnx_file import read_onnx
 from qcompiler.ir import (
     Array,
@@ -28,8 +22,15 @@ from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
 from qcompiler.ir.serialization import onnx_files
 from qcompiler.ir.windows import Window
-from qcompiler.passes.accelerate.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
+from qcompiler.options.table import Options
 from qcompiler.passes.pipeline import standard_passes
+from qcompiler.passes.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
+from qcompiler.runtime.artifact import Artifact, Runner
+from qcompiler.runtime.file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
+from qcompiler.support.errors import CompileError, Unsupported, UsageError
+from qcompiler.support.files import Chunk, as_bytes
+from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme
+from qcompiler.target.target import Context, Pass, Stage, Target, graph_pass
 
 __all__ = [
     "ONNX_RUNTIME_PASSES",

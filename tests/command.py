@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from qcompiler.cli.main import main
-from tests.support import model, samples
+from tests.models import model, samples
 
 
 class Outcome(NamedTuple):

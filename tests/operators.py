@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 import qcompiler
 from qcompiler.ir.schemas import OPSET
-from tests.support import KERNELS, run, run_onnx
+from tests.models import KERNELS, run, run_onnx
 
 _RNG = np.random.default_rng(7)
 

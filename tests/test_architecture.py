@@ -3,16 +3,21 @@
 import ast
 import importlib
 import re
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 from qcompiler import Result
-from qcompiler._options import SPECS, option_name
-from qcompiler._registry import target_names
+from qcompiler.backend import Pass
 from qcompiler.cli.parsing import COMMANDS
+from qcompiler.options.keywords import Keywords
+from qcompiler.options.table import FILE_KEYS, KEYWORDS
+from qcompiler.target.registry import target_names
 
 ROOT = Path(__file__).parents[1]
+SOURCE = ("qcompiler", "passes", "backends")
 PASSES, BACKENDS, FACADE = "qcompiler.passes", "qcompiler.backends", "qcompiler.backend"
 # Removing a name breaks users, and adding one is a promise: change these on purpose.
 PUBLIC = {
@@ -70,28 +75,63 @@ def within(name, *packages):
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
-def test_the_core_reaches_passes_in_few_places_and_backends_never():
-    assert {file for file, name in imports("qcompiler") if within(name, PASSES)} == {
-        "qcompiler/backend.py",
-        "qcompiler/_driver.py",
-        "qcompiler/report/advice.py",
-        "qcompiler/report/compilation.py",
-    }
-    assert [pair for pair in imports("qcompiler") if within(pair[1], BACKENDS, FACADE)] == []
+def module_of(file):
+    name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    return name if name.startswith("qcompiler") else f"qcompiler.{name}"
 
 
-def test_the_ir_needs_only_errors_and_limits():
-    allowed = ("qcompiler.ir", "qcompiler._errors", "qcompiler._limits")
-    assert [pair for pair in imports("qcompiler/ir") if not within(pair[1], *allowed)] == []
+@cache
+def module_imports():
+    """For each source module, the others that it imports, in functions and for type checking too."""
+    files = [file.relative_to(ROOT).as_posix() for folder in SOURCE for file in (ROOT / folder).rglob("*.py")]
+    edges = {module_of(file): set() for file in files}
+    for file, name in (pair for folder in SOURCE for pair in imports(folder)):
+        edges[module_of(file)].add(name if name in edges else name.rpartition(".")[0])
+    return edges
 
 
-def test_only_the_command_line_imports_it():
-    files = {file for file, name in imports("qcompiler") if within(name, "qcompiler.cli")}
-    assert {file for file in files if not file.startswith("qcompiler/cli/")} == {"qcompiler/__main__.py"}
+def layers():
+    """From the picture in the manual, top to bottom."""
+    picture = (ROOT / "docs/architecture.md").read_text().split("```")[1]
+    return ["qcompiler." + name for name in re.findall(r"^(\w+)(?:/|\.py) ", picture, re.MULTILINE)]
 
 
-def test_passes_know_no_backend():
-    assert [pair for pair in imports("passes") if within(pair[1], BACKENDS, FACADE, "qcompiler.cli")] == []
+def test_the_picture_shows_every_package_and_only_public_modules_are_loose():
+    public = {"qcompiler", "qcompiler.__main__"}
+    assert {".".join(module.split(".")[:2]) for module in module_imports()} - public == set(layers())
+    assert {file.name for file in (ROOT / "qcompiler").glob("*.py")} == {"__init__.py", "__main__.py", "backend.py"}
+
+
+def test_each_layer_imports_only_those_above_it():
+    def depth(module):
+        return next((index for index, layer in enumerate(layers()) if within(module, layer)), len(layers()))
+
+    assert [(a, b) for a, imported in module_imports().items() for b in imported if depth(b) > depth(a)] == []
+
+
+def test_no_files_import_each_other():
+    edges = {module: imported - {module} for module, imported in module_imports().items()}
+    edges["qcompiler.ir.tensor"].remove("qcompiler.ir.graph")  # for a type only: a tensor lists its nodes
+    assert len(list(TopologicalSorter(edges).static_order())) == len(edges)
+
+
+def test_backends_are_reached_only_through_entry_points():
+    inside = [(a, b) for a, imported in module_imports().items() for b in imported if within(b, BACKENDS, FACADE)]
+    assert [pair for pair in inside if not within(pair[0], BACKENDS)] == []
+
+
+def test_each_pass_lies_in_its_stages_folder_and_imports_no_other():
+    in_stages = {module for module in module_imports() if within(module, PASSES) and module.count(".") == 3}
+    for module in in_stages:
+        stages = {each.stage for each in vars(importlib.import_module(module)).values() if isinstance(each, Pass)}
+        assert [stage.name.lower() for stage in stages] == [module.split(".")[2]], module
+        assert not any(within(name, PASSES) for name in module_imports()[module]), module
+
+
+def test_the_tests_mirror_the_source():
+    source = {module.removeprefix("qcompiler.") for module in module_imports()}
+    folders = {".".join(file.parent.relative_to(ROOT / "tests").parts) for file in (ROOT / "tests").rglob("test_*.py")}
+    assert folders - source == {"", "docs", "examples", "formats", "fuzz"}
 
 
 @pytest.mark.parametrize("backend", sorted(init.parent.name for init in ROOT.glob("backends/*/__init__.py")))
@@ -115,8 +155,9 @@ def test_the_flags_are_pinned(command):
 
 def test_each_flag_is_a_keyword_and_a_config_key():
     flags = {flag for flag in FLAGS["compile"].split() if flag.startswith("--")} - {"--config", "--quiet", "--version"}
-    assert {option_name(flag.removeprefix("--").replace("-", "_")) for flag in flags} == set(SPECS)
-    assert all(map(option_name, ["calibration", "evaluation", "for_", "example_inputs", "metric", "max_drop"]))
+    keys = {flag.removeprefix("--").replace("-", "_") for flag in flags}
+    assert keys | {"calibration", "example_inputs", "metric", "max_drop"} == FILE_KEYS.keys()
+    assert Keywords.__annotations__.keys() == KEYWORDS.keys() - {"for"} | {"config"}
 
 
 def test_a_result_keeps_its_members_and_no_target_goes():

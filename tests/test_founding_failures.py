@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import qcompiler
-from qcompiler.verify.scoring import sqnr
-from tests.support import KERNELS, build, codes, fidelity, model, run, run_onnx, samples, tflite_operators
+from qcompiler.scoring.sqnr import sqnr
+from tests.models import KERNELS, build, codes, fidelity, model, run, run_onnx, samples, tflite_operators
 
 BOTH = pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq"])
 INPAINTING = model(

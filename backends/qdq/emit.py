@@ -3,14 +3,14 @@
 import onnx
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, export, onnx_files
-from qcompiler.backends.qdq.spelling import NEWEST_OPSET, USUAL_OPSET, respell
+from qcompiler.backends.qdq.opsets import NEWEST_OPSET, USUAL_OPSET, downgrade
 
 
 def emit(graph: Graph, context: Context) -> Artifact:
     asked = context.options.opset
     for opset in [asked] if asked else range(USUAL_OPSET, NEWEST_OPSET + 1):
         lowered = graph.copy()
-        misfits = [node for node in lowered.all_nodes() if not respell(node, opset)]
+        misfits = [node for node in lowered.all_nodes() if not downgrade(node, opset)]
         if not misfits:
             break
     else:

@@ -4,8 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler.backend import Artifact, Context, Graph, Node, OpRule, Options, Precision, Quant, Scale, Target
-from qcompiler.backends.qdq.emit import emit
+from qcompiler.backend import (
+    Context,
+    Graph,
+    Node,
+    OpRule,
+    Options,
+    Precision,
+    Quant,
+    Scale,
+    Stage,
+    Target,
+    graph_pass,
+)
 from qcompiler.backends.qdq.rules import RULES, at_opset
 
 _PRECISIONS = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})
@@ -31,7 +42,7 @@ def qnn_rules() -> dict[str, OpRule]:
 
 
 def configure_qnn(target: Target, options: Options) -> Target:
-    """One uint8 grid for all of a tensor, unless the user asks for one a channel, which must be int8."""
+    """One uint8 scale for all of a tensor, unless the user asks for one a channel, which must be int8."""
     per_channel = options.weights == "per-channel"
     scheme = replace(target.scheme, per_channel=per_channel, unsigned_weights=not per_channel)
     rules = dict(at_opset(target, options).rules)
@@ -40,24 +51,25 @@ def configure_qnn(target: Target, options: Options) -> Target:
     return replace(target, scheme=scheme, rules=rules)
 
 
-def emit_qnn(graph: Graph, context: Context) -> Artifact:
-    """The IR's 16-bit values are signed, and the same grids are written unsigned."""
-    placed = graph.copy()
-    for tensor in placed.values():
-        port = tensor.exported or tensor in placed.inputs
-        if tensor.quant and not port and (tensor.is_activation or tensor.quant.dtype == np.int16):
+@graph_pass("store-unsigned", Stage.EXPORT, needed_by=lambda options: "HTP")
+def store_unsigned(graph: Graph, context: Context) -> None:
+    """Store activations and 16-bit values unsigned, and give Sigmoid and Tanh the scales that HTP demands."""
+    for tensor in graph.values():
+        in_interface = tensor.exported or tensor in graph.inputs
+        if tensor.quant and not in_interface and (tensor.is_activation or tensor.quant.dtype == np.int16):
             signed, tensor.quant = tensor.quant, tensor.quant.stored_as(f"u{tensor.quant.dtype.itemsize}")
             if tensor.value is not None:
                 tensor.value = tensor.quant.quantize(signed.dequantize(tensor.value))
-    placed.nodes = [each for node in placed.nodes for each in (node, *_fix_grid(placed, node))]
-    return emit(placed, context)
+    graph.nodes = [each for node in graph.nodes for each in (node, *_fix_qparams(graph, node))]
 
 
-def _fix_grid(graph: Graph, node: Node) -> list[Node]:
-    """Give a 16-bit Sigmoid or Tanh the grid that HTP demands. Returns the conversion to its readers' grid."""
+def _fix_qparams(graph: Graph, node: Node) -> list[Node]:
+    """Give a 16-bit Sigmoid or Tanh the scale that HTP demands. Returns the conversion to its readers' scale."""
     if node.op not in _GRIDS_16 or node.precision is not Precision.INT16:
         return []
     result = node.output
     node.outputs[0] = result.like(graph.tensor_names.fresh(result.name))
     node.output.quant = _GRIDS_16[node.op]
-    return [Node("Convert", graph.node_names.fresh(node.name), [node.output], [result], {})]
+    conversion = Node("Convert", graph.node_names.fresh(node.name), [node.output], [result], {})
+    conversion.precision, conversion.reason = node.precision, f"HTP fixes the scale of a 16-bit {node.op}"
+    return [conversion]

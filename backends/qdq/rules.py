@@ -19,7 +19,7 @@ from qcompiler.backend import (
     Window,
     ops,
 )
-from qcompiler.backends.qdq.spelling import INT16_OPSET, NEWEST_OPSET, USUAL_OPSET, fits
+from qcompiler.backends.qdq.opsets import INT16_OPSET, NEWEST_OPSET, USUAL_OPSET, fits
 
 # int16 pairs only simulate that precision: the op between them runs in float.
 INTEGER = frozenset({Precision.FLOAT, Precision.INT8, Precision.INT16})

@@ -6,10 +6,10 @@ from pathlib import Path
 from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
-from qcompiler.backends.qdq.qnn import configure_qnn, emit_qnn, qnn_rules
+from qcompiler.backends.qdq.float_layers import isolate_float_layers
+from qcompiler.backends.qdq.qnn import configure_qnn, qnn_rules, store_unsigned
 from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, add_bias_apart, at_opset
-from qcompiler.backends.qdq.shield import shield_float_layers
-from qcompiler.backends.qdq.tensorrt import configure_tensorrt, emit_tensorrt, tensorrt_rules
+from qcompiler.backends.qdq.tensorrt import configure_tensorrt, place_pairs, tensorrt_rules
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
 
@@ -19,7 +19,7 @@ QDQ = Target(
     suffix=".qdq.onnx",
     # HardSwish has no integer kernel, and its three integer ops are faster than a trip through float.
     rules={op: rule for op, rule in FUSED_RULES.items() if op != "HardSwish"},
-    passes=standard_passes((*ONNX_RUNTIME_PASSES, shield_float_layers)),
+    passes=standard_passes((*ONNX_RUNTIME_PASSES, isolate_float_layers)),
     emit=emit,
     runner=ONNX_RUNTIME,
     file_format=ONNX,
@@ -51,8 +51,8 @@ TENSORRT = Target(
     suffix=".tensorrt.onnx",
     rules=tensorrt_rules(),
     # Pushed across a pair, a Transpose would stand between a convolution and the pair that TensorRT fuses with it.
-    passes=tuple(step for step in standard_passes() if step.name != "push-transposes"),
-    emit=emit_tensorrt,
+    passes=tuple(step for step in standard_passes([place_pairs]) if step.name != "push-transposes"),
+    emit=emit,
     runner=SIMULATION,
     file_format=ONNX,
     scheme=Scheme(symmetric=True),
@@ -65,8 +65,8 @@ QNN = Target(
     summary="ONNX with uint8 and uint16 Q/DQ pairs around nearly every op, for Qualcomm's HTP",
     suffix=".qnn.onnx",
     rules=qnn_rules(),
-    passes=standard_passes(),
-    emit=emit_qnn,
+    passes=standard_passes([store_unsigned]),
+    emit=emit,
     runner=SIMULATION,
     file_format=ONNX,
     scheme=Scheme(unsigned=True, wide_bias=False),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from qcompiler.backend import (
-    Artifact,
     Builder,
     Context,
     Graph,
@@ -12,13 +11,14 @@ from qcompiler.backend import (
     Options,
     Precision,
     Replacement,
+    Stage,
     Target,
     Tensor,
     UsageError,
+    graph_pass,
     ops,
     rewrite,
 )
-from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.rules import RULES, at_opset
 
 _FLOAT = frozenset({Precision.FLOAT})
@@ -49,16 +49,16 @@ def configure_tensorrt(target: Target, options: Options) -> Target:
     return at_opset(target, options)
 
 
-def emit_tensorrt(graph: Graph, context: Context) -> Artifact:
-    placed = graph.copy()
-    paired = {*placed.inputs, *placed.outputs, *(tensor for node in placed.nodes for tensor in _paired_inputs(node))}
-    for node in placed.nodes:
+@graph_pass("place-pairs", Stage.EXPORT, needed_by=lambda options: "TensorRT")
+def place_pairs(graph: Graph, context: Context) -> None:
+    """Keep only the Q/DQ pairs that TensorRT wants, and store biases in float."""
+    paired = {*graph.inputs, *graph.outputs, *(tensor for node in graph.nodes for tensor in _paired_inputs(node))}
+    for node in graph.nodes:
         for tensor in set(node.outputs) - paired:
             tensor.quant = None
         if node.op in ops.OUTPUT_CHANNEL_AXIS and (bias := node.input(2)) and bias.quant:
             bias.value, bias.quant = bias.quant.dequantize(bias.array), None
-    rewrite(placed, _drop_idle_conversion)
-    return emit(placed, context)
+    rewrite(graph, _drop_idle_conversion)
 
 
 def _paired_inputs(node: Node) -> list[Tensor]:

@@ -17,7 +17,7 @@ def _by_rows(node: Node) -> None:
     *batch, inner, outer = transpose.attrs["perm"]
     if inner != transpose.output.rank - 1:
         return
-    node.attrs["_adjoint"] = True
+    node.marks["_adjoint"] = True
     if [*batch, outer] == list(range(inner)):
         node.inputs[1], node.origins = transpose.inputs[0], (*node.origins, *transpose.origins)
         transpose.detach()

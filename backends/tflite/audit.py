@@ -62,7 +62,7 @@ def _coded(tensors: Iterable[FileTensor]) -> Grids:
     return [(tensor, tensor.quant) for tensor in tensors if tensor.quant and tensor.quant.dtype.itemsize <= 2]
 
 
-def _grid_text(quant: Quant) -> str:
+def _qparams_text(quant: Quant) -> str:
     return f"scale {quant.step:.9g}, zero point {quant.zero_point.flat[0]}"
 
 
@@ -84,9 +84,9 @@ def _weights(node: FileNode) -> Iterator[Violation]:
 
 def _same_scale(node: FileNode, inputs: Grids, outputs: Grids) -> Iterator[Violation]:
     rescales = node.op == "CONCATENATION" and outputs[0][0].dtype == "uint8"
-    grids = [*inputs, *outputs]
-    if node.op in _SAME_SCALE and not rescales and not all(quant.same(outputs[0][1]) for _, quant in grids):
-        found = "; ".join(f"'{tensor.name}' has {_grid_text(quant)}" for tensor, quant in grids)
+    all_qparams = [*inputs, *outputs]
+    if node.op in _SAME_SCALE and not rescales and not all(quant.same(outputs[0][1]) for _, quant in all_qparams):
+        found = "; ".join(f"'{tensor.name}' has {_qparams_text(quant)}" for tensor, quant in all_qparams)
         yield Violation(f"it copies integers, so its tensors must share one scale and zero point, but {found}")
 
 
@@ -97,7 +97,9 @@ def _fixed_range(node: FileNode, inputs: Grids, outputs: Grids) -> Iterator[Viol
     wide = _FIXED_INT16 if inputs[0][1].dtype.itemsize == 2 else _FIXED_WIDENED
     wanted = wide if output.dtype.itemsize == 2 else _FIXED[node.op].stored_as(output.dtype)
     if not (np.allclose(output.scale, wanted.scale, 1e-3, 0) and (output.zero_point == wanted.zero_point).all()):
-        yield Violation(f"its kernel fixes the output at {_grid_text(wanted)}, but the file has {_grid_text(output)}")
+        yield Violation(
+            f"its kernel fixes the output at {_qparams_text(wanted)}, but the file has {_qparams_text(output)}"
+        )
 
 
 def _ratios(node: FileNode, inputs: Grids, outputs: Grids) -> Iterator[Violation]:

@@ -75,13 +75,13 @@ def _through_int32(widening: Operator) -> list[Operator]:
     """The old kernel makes int16 from int32, but not from int8."""
     x = operand(widening)
     assert x.quant is not None
-    grid = Quant.of(x.quant.scale, x.quant.zero_point, np.int32)
-    wide = Slot(f"{widening.outputs[0].name}/wide", grid.dtype, x.shape, x.signature, grid)
+    qparams = Quant.of(x.quant.scale, x.quant.zero_point, np.int32)
+    wide = Slot(f"{widening.outputs[0].name}/wide", qparams.dtype, x.shape, x.signature, qparams)
     return [Operator("CAST", [x], [wide], "", {}, widening.label), replace(widening, inputs=[wide])]
 
 
 def _by_mean(total: Operator) -> list[Operator] | None:
-    """On a grid that is finer by the number of terms, a mean has the codes of the sum."""
+    """On a scale that is finer by the number of terms, a mean has the codes of the sum."""
     x, axes, y = operand(total), operand(total, 1).data, total.outputs[0]
     assert x.quant is not None and y.quant is not None and axes is not None
     sizes = [_signature(x)[axis] for axis in axes]

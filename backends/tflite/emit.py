@@ -3,18 +3,16 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import numpy as np
-
 from qcompiler.backend import Artifact, CompileError, Context, Graph, as_bytes
 from qcompiler.backends.tflite.aliasing import protect_shared_memory
 from qcompiler.backends.tflite.backports import backported
 from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
-from qcompiler.backends.tflite.program import Emitter, Operator, Slot, Subgraph
+from qcompiler.backends.tflite.program import Emitter, Operator, Subgraph
 from qcompiler.backends.tflite.versions import OLDEST, RECENT, RECENT_MARKER, Release, oldest_runtime
 from qcompiler.backends.tflite.writer import serialize
 
-Misfit = Callable[[Operator], str | None]  # why a runtime cannot run an operator
+OperatorObjection = Callable[[Operator], str | None]  # why a runtime cannot run an operator
 
 
 def emitter() -> Emitter:
@@ -22,11 +20,13 @@ def emitter() -> Emitter:
     return Emitter([], "main", lambda out, node: LOWERINGS[node.op](out, node))
 
 
-def lower(graph: Graph, respell: Callable[[Operator], list[Operator]] = lambda operator: [operator]) -> list[Subgraph]:
+def lower(
+    graph: Graph, downgrade: Callable[[Operator], list[Operator]] = lambda operator: [operator]
+) -> list[Subgraph]:
     out = emitter()
     out.lower(graph)
     for subgraph in out.subgraphs:
-        subgraph.operators = [each for operator in subgraph.operators for each in respell(operator)]
+        subgraph.operators = [each for operator in subgraph.operators for each in downgrade(operator)]
         protect_shared_memory(subgraph)
     return out.subgraphs
 
@@ -45,30 +45,6 @@ def _for_runtime(graph: Graph, context: Context) -> list[Subgraph]:
 
 def emit(graph: Graph, context: Context) -> Artifact:
     return _write(_for_runtime(graph, context), graph, context)
-
-
-def emit_half(graph: Graph, context: Context) -> Artifact:
-    subgraphs = _for_runtime(graph, context)
-    kept = {origin for selection in context.selections for origin in selection.origins}
-    spared = {node.label for node in graph.all_nodes() if not kept.isdisjoint(node.origins)}
-    for subgraph in subgraphs:
-        _store_as_half(subgraph, spared)
-    return _write(subgraphs, graph, context)
-
-
-def _store_as_half(subgraph: Subgraph, spared: set[str]) -> None:
-    """Keep weights as float16 behind a DEQUANTIZE, unless they are too large for it or --keep-float spares them."""
-    widening = []
-    for operator in subgraph.operators:
-        for slot in operator.inputs if operator.label not in spared else ():
-            if slot and slot.data is not None and slot.dtype == np.float32 and slot.data.size >= 64:
-                with np.errstate(over="ignore"):
-                    half = slot.data.astype(np.float16)
-                if np.isfinite(half).all() and np.abs(half).max() > 2**-10:
-                    source = Slot(f"{slot.name}/half", half.dtype, slot.shape, data=half)
-                    widening.append(Operator("DEQUANTIZE", [source], [slot], "", {}, operator.label))
-                    slot.data = None
-    subgraph.operators[:0] = widening
 
 
 def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
@@ -91,7 +67,9 @@ def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifac
 
 def _oldest_runtime(subgraphs: list[Subgraph], wanted: Release | None) -> Release:
     if wanted:
-        refuse_misfits(subgraphs, partial(too_new, wanted), "Try --keep-float on them, or a newer --runtime-version.")
+        refuse_objections(
+            subgraphs, partial(too_new, wanted), "Try --keep-float on them, or a newer --runtime-version."
+        )
     return max(map(oldest_runtime, all_operators(subgraphs)), default=OLDEST)
 
 
@@ -100,7 +78,9 @@ def too_new(wanted: Release, operator: Operator) -> str | None:
     return f"this {operator.code} needs runtime {major}.{minor}" if needed > wanted else None
 
 
-def refuse_misfits(subgraphs: list[Subgraph], misfit: Misfit, advice: str) -> None:
-    causes = [f"\n  {operator.label}: {cause}" for operator in all_operators(subgraphs) if (cause := misfit(operator))]
+def refuse_objections(subgraphs: list[Subgraph], objection: OperatorObjection, advice: str) -> None:
+    causes = [
+        f"\n  {operator.label}: {cause}" for operator in all_operators(subgraphs) if (cause := objection(operator))
+    ]
     if causes:
         raise CompileError(f"the runtime cannot run some nodes:{''.join(dict.fromkeys(causes))}\n{advice}")

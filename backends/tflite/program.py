@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -76,15 +76,22 @@ class Emitter:
         if tensor not in self._slots:
             signature = None if tensor.is_static else tuple(d if isinstance(d, int) else -1 for d in tensor.dims)
             shape = tensor.typical_shape
-            self._slots[tensor] = Slot(tensor.name, tensor.stored_dtype, shape, signature, tensor.quant, tensor.value)
+            slot = Slot(tensor.name, tensor.stored_dtype, shape, signature, tensor.quant, tensor.value)
+            self._slots[tensor] = self.from_half(slot) if tensor.half else slot
         return self._slots[tensor]
+
+    def from_half(self, constant: Slot) -> Slot:
+        """The constant as the result of a DEQUANTIZE of its float16 form."""
+        assert constant.data is not None
+        stored = self.const(constant.data, np.float16, name=f"{constant.name}/half")
+        return self.add("DEQUANTIZE", [stored], [replace(constant, data=None)])
 
     def const(self, value: ArrayLike, dtype: DTypeLike = np.int32, quant: Quant | None = None, name: str = "") -> Slot:
         array = np.asarray(value, dtype)
         return Slot(name or f"const_{len(self.subgraph.operators)}", array.dtype, array.shape, None, quant, array)
 
     def like(self, tensor: Tensor, value: float) -> Slot:
-        """A scalar on the tensor's grid."""
+        """A scalar on the tensor's scale."""
         return self.const(tensor.quant.quantize(value) if tensor.quant else value, tensor.stored_dtype, tensor.quant)
 
     def temporary(self, like: Tensor, dtype: DTypeLike | None = None) -> Slot:
@@ -132,4 +139,4 @@ class Emitter:
 
 def activation(node: Node) -> int:
     """The fused activation function of a node."""
-    return _ACTIVATIONS[node.attrs["_clamp"]] if "_clamp" in node.attrs else 0
+    return _ACTIVATIONS[node.marks["_clamp"]] if "_clamp" in node.marks else 0

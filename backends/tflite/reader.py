@@ -46,8 +46,10 @@ def _contents(model: Any, size: int) -> FileContents:
             raise ValueError
     codes = [_op_name(code) for code in _each(model, "OperatorCodes")]
     graphs, signatures = _each(model, "Subgraphs"), _each(model, "SignatureDefs")
-    ports = [p for s in signatures if s.SubgraphIndex() == 0 for side in ("Inputs", "Outputs") for p in _each(s, side)]
-    aliases = {port.TensorIndex(): _text(port.Name()) for port in ports}
+    entries = [
+        p for s in signatures if s.SubgraphIndex() == 0 for side in ("Inputs", "Outputs") for p in _each(s, side)
+    ]
+    aliases = {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
     tensors = [
         [_tensor(tensor, "" if number else aliases.get(index, "")) for index, tensor in enumerate(_each(g, "Tensors"))]
         for number, g in enumerate(graphs)

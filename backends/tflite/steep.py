@@ -10,7 +10,7 @@ def tabulate_steep(graph: Graph, context: Context) -> None:
     """Look steep int16 functions up in a full table, where LiteRT's kernels would interpolate too coarsely."""
     for node in graph.all_nodes():
         if node.precision is Precision.INT16 and _is_steep(node):
-            node.attrs["_tabulated"] = 1
+            node.marks["_tabulated"] = True
 
 
 @graph_pass("split-steep", Stage.LAYOUT)
@@ -18,7 +18,7 @@ def split_steep(graph: Graph, context: Context) -> None:
     """Take an int16 Rsqrt of small values in two ranges, for runtimes that cannot look it up in a full table."""
     for node in graph.all_nodes():
         if node.op == "Rsqrt" and node.precision is Precision.INT16:
-            node.attrs["_split"] = 1
+            node.marks["_split"] = True
 
 
 def _is_steep(node: Node) -> bool:

@@ -16,8 +16,9 @@ from qcompiler.backend import (
     standard_passes,
 )
 from qcompiler.backends.tflite.adjoint import adjoint_products
-from qcompiler.backends.tflite.emit import emit, emit_half, too_new
+from qcompiler.backends.tflite.emit import emit, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
+from qcompiler.backends.tflite.half import store_half
 from qcompiler.backends.tflite.narrowing import narrowed
 from qcompiler.backends.tflite.ops import RULES, WITHOUT_UINT8
 from qcompiler.backends.tflite.steep import tabulate_steep
@@ -101,5 +102,9 @@ FP32 = replace(
     scheme=Scheme(Precision.FLOAT),
 )
 FP16 = replace(
-    FP32, name="tflite-fp16", summary="TFLite with weights stored as float16", suffix=".fp16.tflite", emit=emit_half
+    FP32,
+    name="tflite-fp16",
+    summary="TFLite with weights stored as float16",
+    suffix=".fp16.tflite",
+    passes=standard_passes((*_OWN_PASSES, store_half), quantize=False),
 )

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Precision, Replacement, Tensor, rewrite
-from qcompiler.passes.accelerate.codes import coded, on_grid
+from qcompiler.rewrites.codes import coded, with_qparams
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _INPUTS, _OUTPUTS = 4, 8
 _LEAST_FAN_IN = 128  # below this, slicing the added outputs off again takes what the kernel saves
@@ -36,17 +36,19 @@ def _align(b: Builder, node: Node) -> Replacement:
         return None
     if convert and more_inputs:
         pads = [more_inputs * (axis == x.rank + 1) for axis in range(2 * x.rank)]
-        x = on_grid(b.Convert(b.Pad(convert.inputs[0], pads)), x.quant)
+        x = with_qparams(b.Convert(b.Pad(convert.inputs[0], pads)), x.quant)
     y = b.again(node, x, _grown(b, weights, more_outputs, more_inputs), bias and _grown(b, bias, more_outputs))
-    return b.slice(on_grid(y, node.output.quant), 1, 0, outputs)
+    return b.slice(with_qparams(y, node.output.quant), 1, 0, outputs)
 
 
 def _grown(b: Builder, constant: Tensor, *more: int) -> Tensor:
-    grid = constant.quant
-    assert grid is not None
-    if grid.axis is not None:
-        grid = replace(
-            grid, scale=np.pad(grid.scale, (0, more[0]), "edge"), zero_point=np.pad(grid.zero_point, (0, more[0]))
+    qparams = constant.quant
+    assert qparams is not None
+    if qparams.axis is not None:
+        qparams = replace(
+            qparams,
+            scale=np.pad(qparams.scale, (0, more[0]), "edge"),
+            zero_point=np.pad(qparams.zero_point, (0, more[0])),
         )
     widths = [(0, count) for count in (*more, *[0] * (constant.rank - len(more)))]
-    return coded(b, np.pad(constant.array, widths), grid)
+    return coded(b, np.pad(constant.array, widths), qparams)

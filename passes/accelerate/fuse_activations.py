@@ -1,11 +1,11 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, Quant, ops
 from qcompiler.ir.rewriting import redirect, substitute
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("fuse-activations", Stage.ACCELERATE)
+@graph_pass("fuse-activations", Stage.ACCELERATE, order=10)
 def fuse_activations(graph: Graph, context: Context) -> None:
-    """Fold a Relu or Clip into its producer, or drop it where the output's grid already clamps."""
+    """Fold a Relu or Clip into its producer, or drop it where the output's scale already clamps."""
     for scope in graph.graphs():
         for node in scope.nodes:
             bounds = ops.clamp_bounds(node)
@@ -30,9 +30,9 @@ def _fuse(node: Node, bounds: tuple[float, float], context: Context) -> None:
     idle = implied(bounds, y.quant)
     if producer is not None and x.sole_consumer is node:
         alike = producer.precision.static == node.precision.static or producer.precision is Precision.DYNAMIC
-        fusable = alike and "_clamp" not in producer.attrs and bounds in context.rule(producer).fuses
+        fusable = alike and "_clamp" not in producer.marks and bounds in context.rule(producer).fuses
         if fusable:
-            producer.attrs["_clamp"] = bounds
+            producer.marks["_clamp"] = bounds
         if fusable or idle:
             producer.origins = (*producer.origins, *node.origins)
             node.detach()

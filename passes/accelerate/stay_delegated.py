@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler._target import OpRule
 from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, resampling, rewrite
 from qcompiler.ir.windows import Window
-from qcompiler.passes.accelerate.codes import coded, on_grid
-from qcompiler.passes.legalize.spatial import reshaped
+from qcompiler.rewrites.codes import coded, with_qparams
+from qcompiler.rewrites.decompositions.spatial import reshaped
+from qcompiler.target.rules import OpRule
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _WIDEST_CONCAT = 5
 _LARGEST_AVERAGE = 25  # taps that a depthwise kernel takes in one pass
@@ -24,10 +24,10 @@ def stay_delegated(graph: Graph, context: Context) -> None:
     def replace(b: Builder, node: Node) -> Replacement:
         if node.op == "Concat":
             return _narrow_concats(b, node)
-        grid = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
-        if grid is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in fused):
+        qparams = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
+        if qparams is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in fused):
             return None
-        return _RULES[node.op](b, node, grid)
+        return _RULES[node.op](b, node, qparams)
 
     rewrite(graph, replace, revisit=True)
 
@@ -39,39 +39,41 @@ def _narrow_concats(b: Builder, node: Node) -> Replacement:
 
 
 def _number(b: Builder, value: float, like: Quant) -> Tensor:
-    """A positive constant on a grid that holds it exactly."""
-    grid = Quant.covering(0, value, like.dtype)
-    return coded(b, grid.quantize(value), grid)
+    """A positive constant on a scale that holds it exactly."""
+    qparams = Quant.covering(0, value, like.dtype)
+    return coded(b, qparams.quantize(value), qparams)
 
 
-def _clamp_by_adding(b: Builder, node: Node, grid: Quant) -> Replacement:
-    return b.Add(node.inputs[0], coded(b, grid.quantize(0.0), grid), _clamp=ops.clamp_bounds(node))
+def _clamp_by_adding(b: Builder, node: Node, qparams: Quant) -> Replacement:
+    return b.Add(node.inputs[0], coded(b, qparams.quantize(0.0), qparams), _clamp=ops.clamp_bounds(node))
 
 
-def _gated_hard_swish(b: Builder, node: Node, grid: Quant) -> Replacement:
-    """x * (x / 6 + 1 / 2), where the gate's own grid clamps it to 0..1."""
+def _gated_hard_swish(b: Builder, node: Node, qparams: Quant) -> Replacement:
+    """x * (x / 6 + 1 / 2), where the gate's own scale clamps it to 0..1."""
     x, result = node.inputs[0], node.output.quant
-    if result is None or x.rank > 4 or not (1e-3 < grid.step < 1 and 2**-7 < grid.step / result.step < 2**7):
+    if result is None or x.rank > 4 or not (1e-3 < qparams.step < 1 and 2**-7 < qparams.step / result.step < 2**7):
         return None  # ADD or MUL would be outside its limits on ranks or ratios
-    sixth = on_grid(b.Mul(x, _number(b, 1 / 6, grid)), Quant.of(grid.scale / 6, grid.zero_point, grid.dtype))
-    return b.Mul(x, on_grid(b.Add(sixth, _number(b, 0.5, grid)), Quant.covering(0, 1, grid.dtype)))
+    sixth = with_qparams(
+        b.Mul(x, _number(b, 1 / 6, qparams)), Quant.of(qparams.scale / 6, qparams.zero_point, qparams.dtype)
+    )
+    return b.Mul(x, with_qparams(b.Add(sixth, _number(b, 0.5, qparams)), Quant.covering(0, 1, qparams.dtype)))
 
 
-def _average_otherwise(b: Builder, node: Node, grid: Quant) -> Replacement:
+def _average_otherwise(b: Builder, node: Node, qparams: Quant) -> Replacement:
     x, window = node.inputs[0], Window.of(node)
     taps = math.prod(window.kernel)
     if window.padding() != "VALID":
         return None
-    if window.kernel == window.sizes and "_clamp" not in node.attrs:
+    if window.kernel == window.sizes and "_clamp" not in node.marks:
         return b.ReduceMean(x, [2, 3])
     if taps > _LARGEST_AVERAGE:
         return None
-    shares = Quant.of(1 / taps, 128 * (grid.dtype == np.uint8), grid.dtype)
+    shares = Quant.of(1 / taps, 128 * (qparams.dtype == np.uint8), qparams.dtype)
     weights = coded(b, shares.quantize(np.full((x.extent(1), 1, *window.kernel), 1 / taps)), shares)
-    return b.Conv(x, weights, group=x.extent(1), strides=list(window.strides), _clamp=node.attrs.get("_clamp"))
+    return b.Conv(x, weights, group=x.extent(1), strides=list(window.strides), _clamp=node.marks.get("_clamp"))
 
 
-def _repeat_by_joining(b: Builder, node: Node, grid: Quant) -> Replacement:
+def _repeat_by_joining(b: Builder, node: Node, qparams: Quant) -> Replacement:
     """Channels-last, joining a pixel to itself repeats it, and so does joining a row."""
     x, y = node.inputs[0], node.output
     factors = [_repeats(node, axis) for axis in (2, 3)]

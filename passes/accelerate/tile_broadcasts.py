@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Precision, Replacement, rewrite
-from qcompiler.passes.accelerate.codes import coded
+from qcompiler.rewrites.codes import coded
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _MOST_CHANNELS = 128  # past this a pixel is a long enough run
 _FEWEST_PIXELS = 1024

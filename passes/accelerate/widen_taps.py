@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Replacement, Tensor, rewrite
 from qcompiler.ir.windows import Window
-from qcompiler.passes.accelerate.codes import coded, on_grid
-from qcompiler.passes.legalize.spatial import padded, reshaped
+from qcompiler.rewrites.codes import coded, with_qparams
+from qcompiler.rewrites.decompositions.spatial import padded, reshaped
+from qcompiler.target.target import Context, Stage, graph_pass
 
 # Costs in multiply-adds, as measured on the AVX2 kernels.
 _LANES = 8
@@ -62,7 +62,7 @@ def _widen(b: Builder, node: Node) -> Replacement:
         pads=None,
         kernel_shape=None,
     )
-    y = b.move_axis(on_grid(y, node.output.quant), 1, -1)
+    y = b.move_axis(with_qparams(y, node.output.quant), 1, -1)
     return b.move_axis(reshaped(b, y, [b.size(y, 0), y.extent(1), node.output.extent(3), channels]), -1, 1)
 
 
@@ -120,18 +120,18 @@ def _before_padding(node: Node, window: Window) -> tuple[Tensor, list[int]]:
 
 
 def _weights(node: Node, window: Window, plan: _Plan) -> Array:
-    codes, grid = node.inputs[1].array.transpose(0, 2, 3, 1), node.inputs[1].quant
-    assert grid is not None
+    codes, qparams = node.inputs[1].array.transpose(0, 2, 3, 1), node.inputs[1].quant
+    assert qparams is not None
     channels, rows, _, inputs = codes.shape
-    wide = np.full((plan.outputs, channels, rows, plan.length, inputs), grid.zero_point.flat[0], codes.dtype)
+    wide = np.full((plan.outputs, channels, rows, plan.length, inputs), qparams.zero_point.flat[0], codes.dtype)
     for output, start in enumerate(range(0, plan.step, window.strides[1])):
         wide[output, :, :, start : start + window.spans[1] : window.dilations[1]] = codes
     return wide.reshape(plan.outputs * channels, 1 if plan.stacked else rows, 1, -1).transpose(0, 3, 1, 2)
 
 
 def _repeated(b: Builder, like: Tensor, codes: Array, times: int) -> Tensor:
-    grid = like.quant
-    assert grid is not None
-    if grid.axis is not None:
-        grid = replace(grid, scale=np.tile(grid.scale, times), zero_point=np.tile(grid.zero_point, times))
-    return coded(b, codes, grid)
+    qparams = like.quant
+    assert qparams is not None
+    if qparams.axis is not None:
+        qparams = replace(qparams, scale=np.tile(qparams.scale, times), zero_point=np.tile(qparams.zero_point, times))
+    return coded(b, codes, qparams)

@@ -5,26 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.reuse import Tap
-from qcompiler.calibration.statistics import observe
+from qcompiler.analysis.reuse import Tap
+from qcompiler.analysis.size_dependence import is_dynamic_softmax
+from qcompiler.analysis.statistics import observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
-from qcompiler.passes.plan.size_dependence import is_dynamic_softmax
-from qcompiler.passes.plan.static_scales import require_ranges
-from qcompiler.passes.scales.groups import fixed_grid
+from qcompiler.quantization.scale_groups import fixed_qparams
+from qcompiler.quantization.static_scales import require_ranges
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _SAMPLES_WITHOUT_RANGES = 12  # channel means settle far sooner than extremes do
 _SYNTHETIC_HEADROOM = 1.4  # photos drive a network harder than anything drawn
 
 
-@graph_pass("calibrate", Stage.CALIBRATE, needed_by=lambda options: f"--target {options.target}")
+@graph_pass("calibrate", Stage.CALIBRATE, needed_by=lambda options: f"--target {options.target}", order=10)
 def calibrate(graph: Graph, context: Context) -> None:
     """Stream the samples through the graph, and record ranges and the channels that weights read."""
-    ports = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
-    parts = {part.tensor for t in ports if (scored := context.judge.scored.get(t.name)) for part in scored.parts}
-    ports += [tensor for tensor in graph.values() if tensor.name in parts]
-    tensors = [*ports, *(t for node in graph.nodes if node.precision.static for t in ops.data_tensors(node))]
+    interface = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
+    parts = {part.tensor for t in interface if (scored := graph.scored.get(t.name)) for part in scored.parts}
+    interface += [tensor for tensor in graph.values() if tensor.name in parts]
+    tensors = [*interface, *(t for node in graph.nodes if node.precision.static for t in ops.data_tensors(node))]
     wanted = {t: _stand_in(t) for t in tensors if t.is_activation and t.pinned is None}
     corrected = context.target.scheme.precision.static and (wanted or not context.data.synthetic)
     weighted = [node for node in graph.nodes if corrected and _rounds_weights(node)]
@@ -53,7 +53,7 @@ def calibrate(graph: Graph, context: Context) -> None:
             found = _range(_through_sigmoid(stats) if source.made_by("Sigmoid") else stats)
             if taps[_tapped(source)][0] != 1 or not _same_channels(tensor, source):
                 found = replace(found, by_channel=None)
-            if fixed := fixed_grid(tensor, context):
+            if fixed := fixed_qparams(tensor, context):
                 found = replace(found, fixed_step=fixed.step)
             if source.producer and is_dynamic_softmax(source.producer):  # fewer terms would each be larger
                 found = replace(found, high=max(found.high, float(source.producer.op == "Softmax")), by_channel=None)
@@ -95,7 +95,7 @@ def _stand_in(tensor: Tensor) -> Tensor:
         if ops.clamp_bounds(reader) is None:
             break
         tensor = reader.output
-    while (node := tensor.producer) and (node.op in ops.REARRANGEMENTS or node.attrs.get("_saturating")):
+    while (node := tensor.producer) and (node.op in ops.REARRANGEMENTS or node.marks.get("_saturating")):
         if node.inputs[0].value is not None:
             break
         tensor = node.inputs[0]

@@ -2,11 +2,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite, symbolic
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("common-subexpressions", Stage.CANONICALIZE, level=1)
+@graph_pass("common-subexpressions", Stage.CANONICALIZE, level=1, order=100)
 def merge_common_subexpressions(graph: Graph, context: Context) -> None:
     """Compute once what several nodes compute alike."""
     seen: dict[Hashable, Node] = {}

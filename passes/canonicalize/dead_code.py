@@ -1,26 +1,9 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Graph, Node
-from qcompiler.ir.rewriting import prune
+from qcompiler.ir import Graph
+from qcompiler.rewrites.dead_code import sweep
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("dead-code", Stage.CANONICALIZE)
+@graph_pass("dead-code", Stage.CANONICALIZE, order=10)
 def eliminate_dead_code(graph: Graph, context: Context) -> None:
     """Drop nodes that no output depends on. What a body captures counts as used while the body reads it."""
     sweep(graph)
-
-
-def sweep(graph: Graph) -> None:
-    for node in graph.nodes:
-        for body in node.bodies:
-            sweep(body)
-        _drop_unread_captures(node)
-    prune(graph)
-
-
-def _drop_unread_captures(node: Node) -> None:
-    first = len(node.inputs) - len(node.captured)
-    for position in reversed(range(len(node.captured))):
-        if not any(body.captures[position].outputs for body in node.bodies):
-            del node.inputs[first + position]
-            for body in node.bodies:
-                del body.captures[position]

@@ -3,15 +3,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Replacement, rewrite
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _TYPES = (onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 _DTYPES = [onnx.helper.tensor_dtype_to_np_dtype(kind) for kind in _TYPES]
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type", "softmax_precision", "precision")
 
 
-@graph_pass("double-to-float", Stage.CANONICALIZE)
+@graph_pass("double-to-float", Stage.CANONICALIZE, order=20)
 def double_to_float(graph: Graph, context: Context) -> None:
     """Compute in float32 whatever was in double or half, and drop the casts that this leaves idle."""
     for scope in graph.graphs():

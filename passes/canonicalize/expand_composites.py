@@ -4,19 +4,19 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from qcompiler._errors import Unsupported
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
-from qcompiler.passes.canonicalize.fold_constants import fold_node
-from qcompiler.passes.legalize.families import DECOMPOSITIONS
-from qcompiler.passes.legalize.families.contrib import DOMAIN
-from qcompiler.passes.legalize.families.control_flow import scan_as_loop, unroll
+from qcompiler.rewrites.constants import fold_node
+from qcompiler.rewrites.decompositions.families import DECOMPOSITIONS
+from qcompiler.rewrites.decompositions.families.contrib import DOMAIN
+from qcompiler.rewrites.decompositions.families.control_flow import scan_as_loop, unroll
+from qcompiler.support.errors import Unsupported
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _EXPANDED = ("Attention", "Einsum", "RotaryEmbedding", "SimplifiedLayerNormalization")
 _WITHOUT_INTEGERS = ("If", "GRU", "LSTM", "RNN")  # calibration cannot see inside them
 
 
-@graph_pass("expand-composites", Stage.CANONICALIZE)
+@graph_pass("expand-composites", Stage.CANONICALIZE, order=30)
 def expand_composites(graph: Graph, context: Context) -> None:
     """Unroll loops, and write out Attention, Einsum and ONNX Runtime's own ops, which have no shape inference."""
     integer_only = context.target.integer_only

@@ -1,9 +1,9 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.frontends.interface import scales_pixels
 from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("expose-pixel-scaling", Stage.CANONICALIZE, level=1)
+@graph_pass("expose-pixel-scaling", Stage.CANONICALIZE, level=1, order=140)
 def expose_pixel_scaling(graph: Graph, context: Context) -> None:
     """Move the arithmetic of --pixel-input behind the image's Transpose, where it can fold into a convolution."""
     rewrite(graph, _transpose_first, revisit=True)

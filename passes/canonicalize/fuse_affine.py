@@ -1,13 +1,13 @@
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Replacement, Tensor, ops, rewrite
 from qcompiler.ir.windows import Window
-from qcompiler.passes.canonicalize.affine import Affine
-from qcompiler.passes.weights.rows import as_rows, bias_of, from_rows, response, scaled_inputs, scaled_outputs
+from qcompiler.rewrites.affine import Affine
+from qcompiler.rewrites.weight_rows import as_rows, bias_of, from_rows, response, scaled_inputs, scaled_outputs
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("fuse-affine", Stage.CANONICALIZE, level=1)
+@graph_pass("fuse-affine", Stage.CANONICALIZE, level=1, order=160)
 def fuse_affine(graph: Graph, context: Context) -> None:
     """Fold BatchNorm, biases and constant scales into the weights before them, or else into those after them."""
     rewrite(graph, _into_producer)
@@ -64,7 +64,7 @@ def _into_consumer(b: Builder, node: Node) -> Replacement:
 
 
 def _is_even(gain: Array, node: Node) -> bool:
-    """Gains that differ much would make some weights, or some of the input's channels, too small for their grid."""
+    """Gains that differ much would make some weights, or some of the input's channels, too small for their scale."""
     magnitude = np.abs(gain)
     return bool(magnitude.min() > 0 and (ops.is_depthwise(node) or magnitude.max() < 4 * magnitude.min()))
 

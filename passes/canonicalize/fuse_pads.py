@@ -1,9 +1,9 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
 from qcompiler.ir.windows import Window
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("fuse-pads", Stage.CANONICALIZE, level=1)
+@graph_pass("fuse-pads", Stage.CANONICALIZE, level=1, order=150)
 def fuse_pads(graph: Graph, context: Context) -> None:
     """Fold a Pad of zeros into the convolution that reads it."""
     rewrite(graph, _fuse, revisit=True)

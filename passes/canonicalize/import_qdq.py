@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Quant, Replacement, Tensor, ops, rewrite
 from qcompiler.ir.rewriting import redirect
-from qcompiler.passes.canonicalize.fold_constants import fold_node
+from qcompiler.rewrites.constants import fold_node
+from qcompiler.support.errors import Unsupported
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _ACTIVATION_TYPES = (np.int8, np.uint8, np.int16, np.uint16)
 _ON_CODES = ops.MOVEMENTS | {"MaxPool", "Resize"}
 
 
-@graph_pass("import-qdq", Stage.CANONICALIZE)
+@graph_pass("import-qdq", Stage.CANONICALIZE, order=60)
 def import_qdq(graph: Graph, context: Context) -> None:
     """Turn a source's Q/DQ pairs into pinned scales. Each pair leaves a Clip, since it may stand for a Relu."""
     if not any(node.op == "DequantizeLinear" for node in graph.all_nodes()):
@@ -21,7 +21,7 @@ def import_qdq(graph: Graph, context: Context) -> None:
     def read(b: Builder, node: Node) -> Replacement:
         if node.op != "DequantizeLinear":
             return fold_node(b, node)
-        codes, quant = node.inputs[0], _grid(node)
+        codes, quant = node.inputs[0], _qparams(node)
         if codes.value is not None:
             return _real_constant(b, codes.value, quant)
         if quant.axis is not None or quant.dtype not in _ACTIVATION_TYPES:
@@ -35,25 +35,23 @@ def import_qdq(graph: Graph, context: Context) -> None:
     rewrite(graph, read, revisit=True)
     coded = [tensor for tensor in graph.outputs if not tensor.is_float]
     rewrite(graph, _annotate_output, bodies=False)
-    for tensor in coded:
-        if tensor.pinned and tensor.is_float:
-            context.judge.interface.add(tensor.name, tensor.pinned.dequantize)
+    graph.source_codes = {tensor.name: tensor.pinned for tensor in coded if tensor.pinned and tensor.is_float}
     _pin_upstream(graph)
 
 
 def _pin_upstream(graph: Graph) -> None:
-    """What leads only to a pinned tensor can be made on its grid."""
+    """What leads only to a pinned tensor can be made on its scale."""
     for node in reversed(graph.nodes):
-        x, grid = node.input(0), node.output.pinned
-        if x and x.is_activation and not x.exported and all(_keeps_grid(reader, grid) for reader in x.outputs):
-            x.pinned = x.pinned or grid
+        x, qparams = node.input(0), node.output.pinned
+        if x and x.is_activation and not x.exported and all(_keeps_qparams(reader, qparams) for reader in x.outputs):
+            x.pinned = x.pinned or qparams
 
 
-def _keeps_grid(node: Node, grid: Quant | None) -> bool:
-    return node.op in ops.CLAMPS | ops.REARRANGEMENTS and grid is not None and grid.same(node.output.pinned)
+def _keeps_qparams(node: Node, qparams: Quant | None) -> bool:
+    return node.op in ops.CLAMPS | ops.REARRANGEMENTS and qparams is not None and qparams.same(node.output.pinned)
 
 
-def _grid(node: Node) -> Quant:
+def _qparams(node: Node) -> Quant:
     scale, zero = node.inputs[1].array, node.input(2)
     codes = node.output if node.op == "QuantizeLinear" else node.inputs[0]
     if node.attr("block_size") or codes.dtype.kind not in "iu" or codes.dtype.isbuiltin != 1:
@@ -74,7 +72,7 @@ def _real_source(b: Builder, codes: Tensor, quant: Quant) -> Tensor | None:
     if node is None:
         return None if codes.value is None else _real_constant(b, codes.value, quant)
     if node.op == "QuantizeLinear":
-        if not _grid(node).same(quant):
+        if not _qparams(node).same(quant):
             return None
         real = b.Clip(node.inputs[0], *quant.bounds)
     elif node.op in _ON_CODES and not (node.op == "MaxPool" and node.wants(1)):
@@ -99,7 +97,7 @@ def _annotate_input(graph: Graph, codes: Tensor) -> None:
     if node is None or node.op != "DequantizeLinear" or codes is not node.inputs[0] or codes.dtype.itemsize != 1:
         return
     try:
-        quant = _grid(node)
+        quant = _qparams(node)
     except Unsupported:
         return
     if quant.axis is None and not node.output.exported:
@@ -115,7 +113,7 @@ def _annotate_output(b: Builder, node: Node) -> Replacement:
     codes = node.output
     if not (node.op == "QuantizeLinear" and codes.exported and not codes.outputs and b.graph.prequantized):
         return None
-    quant = _grid(node)
+    quant = _qparams(node)
     if quant.axis is not None or quant.dtype.itemsize != 1 or not node.inputs[0].is_float:
         return None
     codes.pinned, codes.storage = quant, quant.dtype

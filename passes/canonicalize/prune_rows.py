@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Tensor, dims, ops
 from qcompiler.ir.rewriting import insert, remove_unread
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
 class _Rows(NamedTuple):
@@ -16,7 +16,7 @@ class _Rows(NamedTuple):
 Reads = dict[int, _Rows]  # by the position of each input that a node reads only part of
 
 
-@graph_pass("prune-rows", Stage.CANONICALIZE, level=1)
+@graph_pass("prune-rows", Stage.CANONICALIZE, level=1, order=180)
 def prune_rows(graph: Graph, context: Context) -> None:
     """Move a Slice or a Gather of one row up through the ops that treat rows apart, attention's queries included."""
     reads: dict[Node, Reads] = {}

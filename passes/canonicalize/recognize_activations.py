@@ -2,9 +2,8 @@
 
 import math
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
-from qcompiler.passes.canonicalize.formulas import (
+from qcompiler.rewrites.formulas import (
     both_orders,
     close,
     coefficients,
@@ -12,6 +11,7 @@ from qcompiler.passes.canonicalize.formulas import (
     linear_forms,
     scalar_step,
 )
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _TANH_SLOPE = math.sqrt(2 / math.pi)
 # For each form of GELU: its function, and that function's argument as a polynomial in x.
@@ -21,7 +21,7 @@ _GELUS = {
 }
 
 
-@graph_pass("recognize-activations", Stage.CANONICALIZE, level=1)
+@graph_pass("recognize-activations", Stage.CANONICALIZE, level=1, order=120)
 def recognize_activations(graph: Graph, context: Context) -> None:
     """Replace the arithmetic that spells GELU, HardSwish or HardSigmoid with that op."""
     rewrite(graph, _gated)

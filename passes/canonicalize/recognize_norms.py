@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
-from qcompiler.passes.canonicalize.affine import Affine
-from qcompiler.passes.canonicalize.formulas import both_orders, coefficients, scalar_step
+from qcompiler.rewrites.affine import Affine
+from qcompiler.rewrites.formulas import both_orders, coefficients, scalar_step
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("recognize-norms", Stage.CANONICALIZE, level=1)
+@graph_pass("recognize-norms", Stage.CANONICALIZE, level=1, order=110)
 def recognize_norms(graph: Graph, context: Context) -> None:
     """Replace the arithmetic that spells LayerNorm or RMSNorm over one axis with that op."""
     rewrite(graph, lambda b, node: _quotient(b, node) or _distributed(b, node), revisit=True)

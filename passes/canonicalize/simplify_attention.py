@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite
-from qcompiler.passes.canonicalize.formulas import both_orders, scalar_step
-from qcompiler.passes.weights.rows import bias_of, scaled_outputs
+from qcompiler.rewrites.formulas import both_orders, scalar_step
+from qcompiler.rewrites.weight_rows import bias_of, scaled_outputs
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _LARGEST = float(np.finfo(np.float32).max)
 _FARTHEST = 8  # how many nodes are searched upstream
 
 
-@graph_pass("simplify-attention", Stage.CANONICALIZE, level=1)
+@graph_pass("simplify-attention", Stage.CANONICALIZE, level=1, order=170)
 def simplify_attention(graph: Graph, context: Context) -> None:
     """Drop a NaN guard after a Softmax whose mask is finite, and fold the scores' scale into the projections."""
     rewrite(graph, lambda b, node: _idle_guard(node) or _fold_scale(b, node))

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qcompiler._errors import CompileError, InternalError, listing
-from qcompiler._inspection import structural_problem
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, ops
-from qcompiler.passes.plan.capability import is_lookup
-from qcompiler.passes.scales.groups import fixed_grid, shares_scale
-from qcompiler.passes.scales.widen_scales import input_scales
+from qcompiler.ir.invariants import structural_problem
+from qcompiler.quantization.capability import is_lookup
+from qcompiler.quantization.scale_groups import fixed_qparams, shares_scale
+from qcompiler.quantization.weight_scales import input_scales
+from qcompiler.support.errors import CompileError, InternalError, listing
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("check", Stage.CHECK, needed_by=lambda options: "the verdict")
+@graph_pass("check", Stage.CHECK, needed_by=lambda options: "validation", order=10)
 def check_legality(graph: Graph, context: Context) -> None:
     """Hold every node to the target's rules."""
     found = [f"{node.label}: {text}" for node in graph.all_nodes() for text in violations(node, context)]
@@ -35,7 +35,7 @@ def violations(node: Node, context: Context) -> Iterator[str]:
     if rule is None:
         yield f"there is no kernel for {node.op}"
         return
-    if rule.channels_last != bool(node.attrs.get("_channels_last")):
+    if rule.channels_last != bool(node.marks.get("_channels_last")):
         yield "its layout is not the kernel's"
     if rule.max_rank is not None and any(t.shape is not None and t.rank > rule.max_rank for t in node.tensors):
         yield f"it has more than {rule.max_rank} axes"
@@ -51,8 +51,8 @@ def violations(node: Node, context: Context) -> Iterator[str]:
     if node.precision not in rule.precisions and not is_lookup(node):
         yield f"there is no {node.precision} kernel for {node.op}"
     storage = context.target.scheme.storage(node.precision)
-    moves_port = node.op in ops.MOVEMENTS and len({t.stored_dtype for t in ops.data_tensors(node)}) == 1
-    if not moves_port and any(str(t.quant and t.quant.dtype) != str(storage) for t in ops.data_tensors(node)):
+    only_moves = node.op in ops.MOVEMENTS and len({t.stored_dtype for t in ops.data_tensors(node)}) == 1
+    if not only_moves and any(str(t.quant and t.quant.dtype) != str(storage) for t in ops.data_tensors(node)):
         yield f"its tensors are not all {storage or 'float'}"
     elif node.precision.static:
         yield from _scale_violations(node, context)
@@ -61,15 +61,19 @@ def violations(node: Node, context: Context) -> Iterator[str]:
 
 
 def _scale_violations(node: Node, context: Context) -> Iterator[str]:
-    grids = [tensor.quant for tensor in ops.data_tensors(node) if tensor.quant]
-    if shares_scale(node, context) and not all(grids[0].same(grid) for grid in grids):
-        yield f"its scales differ: {listing(f'{grid.step:.9g}' for grid in grids)}"
-    fixed = fixed_grid(node.output, context)
-    if fixed and not fixed.stored_as(grids[-1].dtype).same(grids[-1]):
+    all_qparams = [tensor.quant for tensor in ops.data_tensors(node) if tensor.quant]
+    if shares_scale(node, context) and not all(all_qparams[0].same(qparams) for qparams in all_qparams):
+        yield f"its scales differ: {listing(f'{qparams.step:.9g}' for qparams in all_qparams)}"
+    fixed = fixed_qparams(node.output, context)
+    if fixed and not fixed.stored_as(all_qparams[-1].dtype).same(all_qparams[-1]):
         yield f"its output scale must be {fixed.step:g}"
     ratio = context.rule(node).ratio.get(node.precision)
-    if ratio and max(input_scales(node, ratio, context)) > ratio.most * grids[-1].step * 1.001:
+    if ratio and max(input_scales(node, ratio, context)) > ratio.most * all_qparams[-1].step * 1.001:
         yield f"its input scale is more than {ratio.most:g} times its output scale"
     bias, weights = (node.input(2), node.inputs[1].quant) if node.op in ops.OUTPUT_CHANNEL_AXIS else (None, None)
-    if bias and weights and not (bias.quant and np.allclose(bias.quant.scale, grids[0].scale * weights.scale, 1e-5, 0)):
+    if (
+        bias
+        and weights
+        and not (bias.quant and np.allclose(bias.quant.scale, all_qparams[0].scale * weights.scale, 1e-5, 0))
+    ):
         yield "its bias scale is not the product of its input and weight scales"

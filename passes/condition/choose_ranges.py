@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
-from qcompiler.calibration.noise import LEVELS, is_measured, rounding_noise
-from qcompiler.calibration.sensitivity import measure
+from qcompiler.analysis.noise import LEVELS, rounding_noise
 from qcompiler.ir import Array, Graph, Tensor, ops
 from qcompiler.ir.annotations import Range, Sensitivity
-from qcompiler.passes.condition.narrow_ranges import clipped
+from qcompiler.quantization.analyses import HISTOGRAMS, SENSITIVITIES, Sensitivities
+from qcompiler.quantization.ranges import chooses_ranges, clipped
+from qcompiler.target.target import Context, Stage, graph_pass, needed_by_flags
 
 _PERCENTILE = 0.9999
 _FRACTIONS = np.geomspace(1, 1 / 16, 48)
@@ -19,23 +19,39 @@ _CLIPPING_PENALTY = 4
 _FEWEST_VALUES = 512  # with fewer, one value whose sampled gradient happens to vanish would be clipped away
 
 
-@graph_pass("choose-ranges", Stage.CONDITION, needed_by=needed_by_flags("ranges"))
+def _is_asked_for(graph: Graph, context: Context) -> bool:
+    return context.options.ranges in ("percentile", "mse")
+
+
+@graph_pass(
+    "choose-ranges",
+    Stage.CONDITION,
+    needed_by=needed_by_flags("ranges"),
+    order=50,
+    applies=_is_asked_for,
+    needs=(HISTOGRAMS,),
+    keeps=(Sensitivities,),
+)
 def choose_ranges(graph: Graph, context: Context) -> None:
     """Apply --ranges percentile or --ranges mse."""
-    if context.options.ranges in ("percentile", "mse"):
-        _apply(graph, context, context.options.ranges)
+    _apply(graph, context.options.ranges)
 
 
-@graph_pass("mse-ranges", Stage.CONDITION, level=2)
+@graph_pass(
+    "mse-ranges",
+    Stage.CONDITION,
+    level=2,
+    order=60,
+    applies=chooses_ranges,
+    needs=(SENSITIVITIES,),
+    keeps=(Sensitivities,),
+)
 def mse_ranges(graph: Graph, context: Context) -> None:
     """Under --ranges auto, give each tensor the range that adds the least error to the outputs."""
-    if context.options.ranges == "auto" and not context.data.synthetic:
-        _apply(graph, context, "mse")
+    _apply(graph, "mse")
 
 
-def _apply(graph: Graph, context: Context, method: str) -> None:
-    if not is_measured(graph):
-        measure(graph, context, context.data.fit, traced=0)
+def _apply(graph: Graph, method: str) -> None:
     whole = _unclipped(graph)
     for tensor in graph.values():
         observed, histogram = tensor.observed, tensor.sensitivity

@@ -1,5 +1,6 @@
-"""One scale serves all of a tensor's channels, so a quiet channel gets few codes. Making it louder gives it more.
+"""Cross-layer equalization (Nagel et al., 2019, arXiv:1906.04721), by the ranges of activations.
 
+One scale serves all of a tensor's channels, so a quiet channel gets few codes. Making it louder gives it more.
 A depthwise convolution undoes that for free, since its weights have a scale a channel. A dense one pays in weight
 precision, and a gate such as SiLU's with one more Mul, so each region is equalized as far as its sensitivity repays.
 """
@@ -9,21 +10,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler._target import OpRule
-from qcompiler.calibration.noise import tensor_noise
-from qcompiler.calibration.sensitivity import measure
+from qcompiler.analysis.noise import tensor_noise
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Quant, Tensor
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, substitute
-from qcompiler.passes.canonicalize.affine import Affine
-from qcompiler.passes.condition.narrow_ranges import SIGMOID_REACH, clipped
-from qcompiler.passes.condition.regions import Region, find_region
-from qcompiler.passes.guard.frontier import Frontier, Plan
-from qcompiler.passes.guard.guard import SLOWDOWN, affordable_plans
-from qcompiler.passes.weights.noise import weight_noise
-from qcompiler.passes.weights.rows import bias_of, scaled_inputs, scaled_outputs
-from qcompiler.verify.scoring import RUINED_DB
+from qcompiler.quantization.analyses import ROUGH_SENSITIVITIES
+from qcompiler.quantization.equalization_regions import Region, find_region
+from qcompiler.quantization.frontier import Frontier, Plan
+from qcompiler.quantization.mixed_precision import affordable_plans
+from qcompiler.quantization.policy import POLICY
+from qcompiler.quantization.ranges import SIGMOID_REACH, clipped
+from qcompiler.quantization.weight_noise import weight_noise
+from qcompiler.rewrites.affine import Affine
+from qcompiler.rewrites.weight_rows import bias_of, scaled_inputs, scaled_outputs
+from qcompiler.scoring.sqnr import RUINED_DB
+from qcompiler.target.rules import OpRule
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _ROOM = 1.01  # so that rounding cannot put an offer over its own cost
 _FILL = 0.7  # of the tensor's range, since a channel's own extremes are poorly sampled
@@ -31,7 +33,6 @@ _DEVIATIONS = 4
 _FEWEST_SAMPLES, _AMPLE_SAMPLES = 3, 32  # between these, a channel's margin grows as its extremes grow less sure
 _STRENGTHS = (0, 0.25, 0.5, 0.75, 1.0)
 _LEFT_BY_COMPENSATION = 0.5  # the share of nearest rounding's noise that is expected to remain
-_TRACED = 8
 _LEAST_GAIN = 0.002  # of the model's noise; less does not repay the risk of clipping
 
 
@@ -44,39 +45,42 @@ class _Offer:
     cost: float  # in time
 
 
-@graph_pass("equalize-channels", Stage.CONDITION, level=2)
+def _has_regions(graph: Graph, context: Context) -> bool:
+    real = 0 if context.data.synthetic else len(context.data.fit)  # drawn images excite other channels than photos
+    return real >= _FEWEST_SAMPLES and bool(_regions(graph, context))
+
+
+def _regions(graph: Graph, context: Context) -> list[Region]:
+    return [region for node in graph.nodes if (region := find_region(node)) and _can_unscale(region, context)]
+
+
+@graph_pass("equalize-channels", Stage.CONDITION, level=2, order=20, applies=_has_regions, needs=(ROUGH_SENSITIVITIES,))
 def equalize_channels(graph: Graph, context: Context) -> None:
     """Scale quiet channels up in one convolution and down again in the next, across SiLU and HardSwish too."""
-    equalize(graph, context, SLOWDOWN)
+    equalize(graph, context, POLICY.slowdown)
 
 
 def equalize(graph: Graph, context: Context, budget: float, deviations: float = _DEVIATIONS) -> None:
-    regions = [region for node in graph.nodes if (region := find_region(node)) and _can_unscale(region, context)]
-    count = 0 if context.data.synthetic else len(context.data.fit)  # drawn images excite other channels than photos
-    if not regions or count < _FEWEST_SAMPLES:
-        return
-    deviations *= max(_AMPLE_SAMPLES / count, 1) ** 0.5
-    measure(graph, context, context.data.fit.spread(_TRACED), _TRACED)
+    regions = _regions(graph, context)
+    deviations *= max(_AMPLE_SAMPLES / len(context.data.fit), 1) ** 0.5
     frontier = Frontier(graph, context)
     offers = [offer for region in regions if (offer := _best_offer(region, context, deviations))]
     offers = [offer for offer in offers if offer.saving > _LEAST_GAIN * frontier.start.noise]
     offers.sort(key=lambda offer: -offer.saving / (offer.cost + 1))
-    if frontier.start.decibels < RUINED_DB:  # the guard would pay any price for a rescue, and float costs more
+    if frontier.start.decibels < RUINED_DB:  # mixed precision would pay any price for a rescue, and float costs more
         rescues = [offer.cost for offer in offers if offer.saving > frontier.start.noise / 2]
         budget = max(budget, _ROOM * sum(rescues) / frontier.time)
 
     def beside(plan: Plan) -> list[_Offer]:
         return _affordable(offers, plan.raised, (budget - plan.slowdown) * frontier.time)
 
-    # The guard draws on the same time, and raising a region may gain more than equalizing it.
+    # Mixed precision draws on the same time, and raising a region may gain more than equalizing it.
     plans = affordable_plans(frontier, budget) if any(offer.cost for offer in offers) else [frontier.start]
     before: dict[Node, list[Node]] = {}
     for offer in beside(min(plans, key=lambda plan: plan.noise - sum(offer.saving for offer in beside(plan)))):
-        graph.slowdown += offer.cost / frontier.time
+        offer.region.source.overhead = offer.cost / frontier.time
         _apply(graph, offer, context, before)
     insert(graph, before)
-    for tensor in graph.values():
-        tensor.sensitivity = None
 
 
 def _can_unscale(region: Region, context: Context) -> bool:
@@ -116,16 +120,27 @@ def _best_offer(region: Region, context: Context, deviations: float) -> _Offer |
         return None
     # A channel that seldom fires has shown little of how far it can go. Its spread before the activation shows more.
     margin = deviations * np.sqrt(before_activation.variance)
-    rooms = [(tensor.extent(1) > region.channels, _room(tensor, offset, margin)) for tensor, offset in region.tensors]
-    # Beside louder branches in a Concat, all the channels can grow together before any grows alone.
-    together = max(min((float(room.min()) for joined, room in rooms if joined), default=1.0), 1.0)
-    alone = np.clip(np.min([room / (together if joined else 1) for joined, room in rooms], axis=0), 1, levels)
-    present, offers = _noise(region, np.ones(region.channels, np.float32), context), []
-    cost = _cost(region, context)
+    together, alone = _headroom(region, margin)
+    alone = np.clip(alone, 1, levels)
+    present_noise, cost = _noise(region, np.ones(region.channels, np.float32), context), _cost(region, context)
+    offers = []
     for common, strength in itertools.product(sorted({1.0, together}), _STRENGTHS):
-        gain = np.asarray(common * levels / np.ceil(levels / alone**strength), np.float32)
-        offers.append(_Offer(region, gain, common, present - _noise(region, gain, context), cost))
+        # gain = common * alone ** strength, lowered so that its inverse is a whole number of a gate's levels
+        inverse_in_levels = np.ceil(levels / alone**strength)
+        gain = np.asarray(common * levels / inverse_in_levels, np.float32)
+        offers.append(_Offer(region, gain, common, present_noise - _noise(region, gain, context), cost))
     return max(offers, key=lambda offer: offer.saving)
+
+
+def _headroom(region: Region, margin: Array) -> tuple[float, Array]:
+    """The factor by which all channels can grow together, and then each alone, before a tensor's range widens."""
+    joined, separate = list[Array](), list[Array]()
+    for tensor, offset in region.tensors:
+        in_concat = tensor.extent(1) > region.channels
+        (joined if in_concat else separate).append(_room(tensor, offset, margin))
+    # Only beside louder branches in a Concat is there room for all at once.
+    together = max(min((float(room.min()) for room in joined), default=1.0), 1.0)
+    return together, np.min([*separate, *(room / together for room in joined)], axis=0)
 
 
 def _cost(region: Region, context: Context) -> float:
@@ -146,7 +161,7 @@ def _room(tensor: Tensor, offset: int, margin: Array) -> Array:
 
 
 def _gate_levels(context: Context) -> int:
-    """Gains are levels / k, so that their inverses are exact on an 8-bit grid."""
+    """Gains are levels / k, so that their inverses are exact on an 8-bit scale."""
     return 127 if context.target.scheme.symmetric else 255
 
 

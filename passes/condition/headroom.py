@@ -4,19 +4,27 @@ import math
 from dataclasses import replace
 from statistics import NormalDist
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Tensor, ops
+from qcompiler.quantization.analyses import SENSITIVITIES, Sensitivities
+from qcompiler.quantization.ranges import chooses_ranges
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _FULL_REACH = 3.5  # deviations of a normal variable, which the largest of two thousand values reaches
 _AMPLE_SAMPLES = 16
 _ONE_SAMPLE_HEADROOM = 2.0  # it falls as one over the number of samples, to nothing at an ample number
 
 
-@graph_pass("widen-sparse-ranges", Stage.CONDITION, level=2)
+@graph_pass(
+    "widen-sparse-ranges",
+    Stage.CONDITION,
+    level=2,
+    order=70,
+    applies=chooses_ranges,
+    needs=(SENSITIVITIES,),
+    keeps=(Sensitivities,),
+)
 def widen_sparse_ranges(graph: Graph, context: Context) -> None:
     """Under --ranges auto, widen the ranges that rest on few samples or few values."""
-    if context.options.ranges != "auto" or context.data.synthetic:
-        return
     samples = len(context.data.fit)
     for tensor in graph.values():
         observed = tensor.observed

@@ -1,22 +1,18 @@
-"""An op that saturates cannot tell large inputs apart, so its input's grid need not cover them."""
+"""An op that saturates cannot tell large inputs apart, so its input's scale need not cover them."""
 
 import math
-from dataclasses import replace
 
-import numpy as np
-
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
-from qcompiler.ir.annotations import Range
-from qcompiler.passes.canonicalize.affine import Affine
+from qcompiler.quantization.ranges import SIGMOID_REACH, clipped
+from qcompiler.rewrites.affine import Affine
+from qcompiler.target.target import Context, Stage, graph_pass
 
 Interval = tuple[float, float]
 _ALL = (-math.inf, math.inf)
-SIGMOID_REACH = 6.25  # past it, an 8-bit sigmoid is at its last code
 _FLOAT_SIGMOID_REACH = 12.0
 
 
-@graph_pass("narrow-ranges", Stage.CONDITION, level=2)
+@graph_pass("narrow-ranges", Stage.CONDITION, level=2, order=10)
 def narrow_ranges(graph: Graph, context: Context) -> None:
     """Narrow the range of each tensor that only saturating ops read."""
     matters: dict[Tensor, Interval] = {}
@@ -28,16 +24,6 @@ def narrow_ranges(graph: Graph, context: Context) -> None:
     for tensor, (low, high) in matters.items():
         if tensor.observed and math.isfinite(tensor.observed.peak):
             tensor.observed, tensor.telling = clipped(tensor.observed, low, high), (low, high)
-
-
-def clipped(observed: Range, low: float, high: float) -> Range:
-    channels = observed.by_channel and (
-        np.clip(observed.by_channel[0], low, high),
-        np.clip(observed.by_channel[1], low, high),
-    )
-    return replace(
-        observed, low=min(max(observed.low, low), high), high=max(min(observed.high, high), low), by_channel=channels
-    )
 
 
 def _needed(reader: Node, tensor: Tensor, matters: dict[Tensor, Interval]) -> Interval:

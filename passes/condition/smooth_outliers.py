@@ -1,18 +1,21 @@
-"""After a LayerNorm a few channels are far louder than the rest, and would set the scale for all of them."""
+"""SmoothQuant (Xiao et al., 2022, arXiv:2211.10438).
+
+After a LayerNorm a few channels are far louder than the rest, and would set the scale for all of them.
+"""
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, redirect
-from qcompiler.passes.canonicalize.affine import Affine
-from qcompiler.passes.weights.rows import scaled_inputs
+from qcompiler.rewrites.affine import Affine
+from qcompiler.rewrites.weight_rows import scaled_inputs
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _WORTHWHILE = 2.0  # the loudest channel over the median one
 
 
-@graph_pass("smooth-outliers", Stage.CONDITION, level=2)
+@graph_pass("smooth-outliers", Stage.CONDITION, level=2, order=30)
 def smooth_outliers(graph: Graph, context: Context) -> None:
     """Quieten the loudest channels between a LayerNorm and the Linear layers that read it, and grow their weights."""
     after: dict[Node, list[Node]] = {}

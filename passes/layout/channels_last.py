@@ -1,8 +1,8 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("channels-last", Stage.LAYOUT)
+@graph_pass("channels-last", Stage.LAYOUT, order=10)
 def channels_last(graph: Graph, context: Context) -> None:
     """Put each op that the target runs channels-last between two transposes. Correct, and slow until they cancel."""
 
@@ -12,7 +12,7 @@ def channels_last(graph: Graph, context: Context) -> None:
         x = b.move_axis(node.inputs[0], 1, -1)
         y = node.output.permuted(b.fresh("nhwc"), [0, *range(2, x.rank), 1])
         inner = node.like(node.name, [x, *node.inputs[1:]], [y])
-        inner.attrs["_channels_last"] = True
+        inner.marks["_channels_last"] = True
         b.nodes.append(inner)
         return b.move_axis(y, -1, 1)
 

@@ -1,9 +1,9 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
-from qcompiler.passes.legalize.ranks import transpose_within
+from qcompiler.rewrites.decompositions.ranks import transpose_within
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("merge-transposes", Stage.LAYOUT)
+@graph_pass("merge-transposes", Stage.LAYOUT, order=30)
 def merge_transposes(graph: Graph, context: Context) -> None:
     """Merge the axes of each Transpose that layout left with more than its kernel takes."""
     rule = context.target.rules.get("Transpose")

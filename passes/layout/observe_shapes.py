@@ -1,11 +1,11 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import probe_copy, stored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("observe-shapes", Stage.LAYOUT)
+@graph_pass("observe-shapes", Stage.LAYOUT, order=40)
 def observe_shapes(graph: Graph, context: Context) -> None:
     """Record each dynamic shape as it is on a sample, for runtimes that allocate before they see an input."""
     dynamic = [tensor for tensor in graph.values() if not tensor.is_static]

@@ -2,22 +2,23 @@
 
 from contextlib import suppress
 
-from qcompiler._errors import CompileError, Unsupported, by_cause, listing
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler._target import Decomposition, OpRule, Target
 from qcompiler.ir import Builder, Graph, Node, Replacement, ops, rewrite, schemas
 from qcompiler.ir.portability import expressible
-from qcompiler.passes.canonicalize.dead_code import sweep
-from qcompiler.passes.canonicalize.fold_constants import fold_node
-from qcompiler.passes.canonicalize.normalize import normalize_node
-from qcompiler.passes.legalize.empty import drop_empty
-from qcompiler.passes.legalize.families import DECOMPOSITIONS
-from qcompiler.passes.legalize.function_bodies import expand_function
-from qcompiler.passes.legalize.ranks import merge_axes
-from qcompiler.passes.legalize.types import operand_types, widen_types
+from qcompiler.ir.rewriting import Rule
+from qcompiler.rewrites.constants import fold_node
+from qcompiler.rewrites.dead_code import sweep
+from qcompiler.rewrites.decompositions.empty import drop_empty
+from qcompiler.rewrites.decompositions.families import DECOMPOSITIONS
+from qcompiler.rewrites.decompositions.function_bodies import expand_function
+from qcompiler.rewrites.decompositions.ranks import merge_axes
+from qcompiler.rewrites.decompositions.types import operand_types, widen_types
+from qcompiler.rewrites.normal_form import normalize_node
+from qcompiler.support.errors import CompileError, Unsupported, by_cause, listing
+from qcompiler.target.rules import OpRule
+from qcompiler.target.target import Context, Stage, Target, graph_pass
 
 
-@graph_pass("legalize", Stage.LEGALIZE)
+@graph_pass("legalize", Stage.LEGALIZE, order=10)
 def legalize(graph: Graph, context: Context) -> None:
     """Rewrite, ONNX to ONNX, what the target or ONNX Runtime has no kernel for."""
     target, refusals = context.target, dict[Node, str]()
@@ -84,7 +85,7 @@ def _unrun(node: Node) -> str | None:
     return f"ONNX Runtime cannot run this {node.op} on {listing(map(str, operand_types(node)))}"
 
 
-def _remedies(node: Node, target: Target) -> list[Decomposition]:
+def _remedies(node: Node, target: Target) -> list[Rule]:
     specific = [*target.decompositions.get(node.op, ()), *DECOMPOSITIONS.get(node.op, ())]
     rule = target.rules.get(node.op)
     if rule is None:

@@ -1,10 +1,12 @@
-from qcompiler._errors import listing
-from qcompiler._pass_manager import Context, Stage, graph_pass, needed_by_flags
 from qcompiler.ir import Graph, ops
-from qcompiler.passes.plan.capability import assign, obstacle
+from qcompiler.quantization.capability import assign, objection_to
+from qcompiler.support.errors import listing
+from qcompiler.target.target import Context, Stage, graph_pass, needed_by_flags
 
 
-@graph_pass("plan-by-selector", Stage.PLAN, needed_by=needed_by_flags("keep_float", "keep_int16", "keep_int8"))
+@graph_pass(
+    "plan-by-selector", Stage.PLAN, needed_by=needed_by_flags("keep_float", "keep_int16", "keep_int8"), order=30
+)
 def plan_by_selector(graph: Graph, context: Context) -> None:
     """Apply --keep-float, --keep-int16 and --keep-int8 to whatever the selected source nodes have become."""
     outermost = set(graph.nodes)
@@ -15,7 +17,7 @@ def plan_by_selector(graph: Graph, context: Context) -> None:
         able, broken = [], set()
         for node in chosen:
             inside = selection.precision.static and node not in outermost
-            if cause := "it is inside an If or a Loop" if inside else obstacle(node, selection.precision, context):
+            if cause := "it is inside an If or a Loop" if inside else objection_to(node, selection.precision, context):
                 refused.setdefault(cause, []).append(node.label)
                 broken.add(node.origin)
             else:

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler._errors import UsageError
-from qcompiler._options import Options
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.gradients import Tracer
+from qcompiler.analysis.gradients import Tracer
 from qcompiler.ir import Array, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.ir.walks import reachable
-from qcompiler.passes.guard.costs import multiplies
-from qcompiler.passes.plan.capability import assign, is_lookup
-from qcompiler.passes.plan.static_scales import usual_precision
-from qcompiler.passes.weights.grids import natural_grid
-from qcompiler.passes.weights.rows import as_rows, bias_of, response
+from qcompiler.options.table import Options
+from qcompiler.quantization.capability import assign, is_lookup
+from qcompiler.quantization.costs import multiplies
+from qcompiler.quantization.static_scales import usual_precision
+from qcompiler.quantization.weight_scales import natural_qparams
+from qcompiler.rewrites.weight_rows import as_rows, bias_of, response
+from qcompiler.support.errors import UsageError
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _REJECTIONS: tuple[type[Exception], ...] = (UsageError, *RUNTIME_ERRORS)
 _TRACED = 4
@@ -35,7 +35,7 @@ def _needed_by(options: Options) -> str | None:
     return "a run with no data" if options.calib is None else None
 
 
-@graph_pass("plan-uncalibrated", Stage.PLAN, needed_by=_needed_by)
+@graph_pass("plan-uncalibrated", Stage.PLAN, needed_by=_needed_by, order=60)
 def plan_uncalibrated(graph: Graph, context: Context) -> None:
     """With no data, scale at run time only the inputs of Linear layers inside the network, where that is safe."""
     if not context.data.synthetic or usual_precision(graph, context) is not Precision.DYNAMIC:
@@ -45,10 +45,10 @@ def plan_uncalibrated(graph: Graph, context: Context) -> None:
         if node.inputs[0] in raw and _suggests_unlike_units(node, context):
             assign(node, Precision.FLOAT, "its weights suggest inputs of unlike units, which 8 bits would lose")
         elif context.target.scheme.precision.static and (node.op != "Linear" or node.inputs[0] in raw):
-            node.attrs["_float_inputs"] = True
+            node.marks["_float_inputs"] = True
 
 
-@graph_pass("choose-dynamic-layers", Stage.PLAN, level=2)
+@graph_pass("choose-dynamic-layers", Stage.PLAN, level=2, order=70)
 def choose_dynamic_layers(graph: Graph, context: Context) -> None:
     """Without static scales, keep harmful small layers in float, and scale at run time where that is harmless."""
     layers = _layers(graph.nodes)
@@ -60,14 +60,17 @@ def choose_dynamic_layers(graph: Graph, context: Context) -> None:
         return
     for node in _worth_sparing(noises):
         assign(node, Precision.FLOAT, "its weights are few, and rounding them would cost much")
-        node.attrs.pop("_float_inputs", None)
+        node.marks.pop("_float_inputs", None)
         del noises[node]
     # Run-time scales may double the noise, and go first where they save the most time for theirs.
     allowance, raw = max(sum(noise.weights for noise in noises.values()), _ENOUGH), _raw_inputs(graph, context)
     for node in sorted(noises, key=lambda node: noises[node].inputs / max(multiplies(node), 1)):
         scaled = noises[node].inputs <= allowance and not ops.is_depthwise(node) and node.inputs[0] not in raw
         allowance -= noises[node].inputs * scaled
-        node.attrs.pop("_float_inputs", None) if scaled else node.attrs.update(_float_inputs=True)
+        if scaled:
+            node.marks.pop("_float_inputs", None)
+        else:
+            node.marks["_float_inputs"] = True
 
 
 def _layers(nodes: Iterable[Node]) -> list[Node]:
@@ -99,7 +102,7 @@ def _results(tensor: Tensor) -> Iterable[Tensor]:
 def _suggests_unlike_units(node: Node, context: Context) -> bool:
     """Training gives a loud input small weights, which rounding would erase, and cancels an offset in the bias."""
     rows = as_rows(node).astype(np.float32)
-    steps = np.broadcast_to(natural_grid(node, context).scale, rows.shape[0] * rows.shape[1])
+    steps = np.broadcast_to(natural_qparams(node, context).scale, rows.shape[0] * rows.shape[1])
     by_input, by_output = np.square(rows).mean((1, 3)).ravel(), np.sqrt(np.square(rows).sum((2, 3))).ravel()
     noise = np.mean(steps**2 / 12) / by_input[by_input > 0]
     offset = np.median(np.abs(bias_of(node))) > _LARGEST_OFFSET * np.median(by_output)
@@ -116,7 +119,7 @@ class _Noise:
 
 def _measured(graph: Graph, layers: list[Node], context: Context) -> dict[Node, _Noise]:
     """Each layer's noise, at its worst over the kinds of input that the model may take."""
-    tracer, writers = Tracer(graph, context.judge.scored, context.data.guessed), {node.output: node for node in layers}
+    tracer, writers = Tracer(graph, context.data.guessed), {node.output: node for node in layers}
     worst = {node: _Noise() for node in layers}
     likely = list(filter(None, [context.data.fit, context.data.second_guess()]))
     for samples in (each.spread(_TRACED // len(likely)) for each in likely):
@@ -137,13 +140,13 @@ def _noise(node: Node, x: Array, gradient: Array, context: Context) -> tuple[flo
     rows, axis = as_rows(node), ops.channel_axis(node)
     groups, outputs, inputs, taps = rows.shape
     x, effect = (np.moveaxis(each, axis, -1).reshape(-1, each.shape[axis]) for each in (x, np.square(gradient)))
-    steps = np.broadcast_to(natural_grid(node, context).scale, groups * outputs)
+    steps = np.broadcast_to(natural_qparams(node, context).scale, groups * outputs)
     power = np.einsum("goit,goit->go", rows, rows).ravel()
     if node.op == "Linear":  # row by row, since loud tokens may be those that matter least
         input_steps = (x.max(1) - x.min(1)) / 255
         return (effect @ steps**2) @ np.square(x).sum(1) / 12, (effect @ power) @ input_steps**2 / 12
     # A weight's error is the same at every position, so what it makes of the inputs' mean adds up over them.
-    error = natural_grid(node, context)
+    error = natural_qparams(node, context)
     bias = response(node, error.dequantize(error.quantize(node.inputs[1].array)) - node.inputs[1].array, x.mean(0))
     coherent = np.square(np.moveaxis(gradient, axis, -1).reshape(-1, groups * outputs).sum(0)) @ bias**2
     patch = np.repeat(x.var(0).reshape(groups, inputs).sum(1) * taps, outputs)

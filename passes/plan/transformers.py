@@ -1,16 +1,16 @@
 """Static 8-bit activations ruin transformers, however they are smoothed: a few channels and tokens dwarf the rest."""
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.ir.walks import joined
-from qcompiler.passes.guard.costs import multiplies
-from qcompiler.passes.plan.capability import TINY_WEIGHTS, above_int8, assign
+from qcompiler.quantization.capability import TINY_WEIGHTS, above_int8, assign
+from qcompiler.quantization.costs import multiplies
+from qcompiler.target.target import Context, Stage, graph_pass
 
-_FEWEST_NORMS = 4  # with fewer and no attention, the guard measures each instead
+_FEWEST_NORMS = 4  # with fewer and no attention, mixed precision measures each instead
 _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
 
 
-@graph_pass("plan-transformers", Stage.PLAN, level=2)
+@graph_pass("plan-transformers", Stage.PLAN, level=2, order=20)
 def plan_transformers(graph: Graph, context: Context) -> None:
     """Keep a transformer's activations above int8, and scale the inputs of its Linear layers for each token."""
     region = [node for node in graph.nodes if ops.is_norm(node) or _is_attention(node)]
@@ -26,8 +26,8 @@ def plan_transformers(graph: Graph, context: Context) -> None:
     raised = 0
     for node in region:
         movable = node.precision is Precision.INT8 and not _ends_convolution(node, region is graph.nodes)
-        if movable and (rung := above_int8(node, context)):
-            assign(node, rung, "it is part of a transformer, whose activations one 8-bit scale cannot hold")
+        if movable and (higher := above_int8(node, context)):
+            assign(node, higher, "it is part of a transformer, whose activations one 8-bit scale cannot hold")
             raised += 1
     _spare_the_ends(region, graph)
     if raised:

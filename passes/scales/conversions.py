@@ -1,18 +1,15 @@
 """Making every change of storage a node."""
 
-from typing import Any
-
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.ir import Graph, Node, Precision, Tensor, ops
+from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.rewriting import insert, substitute
-from qcompiler.passes.scales.groups import span
+from qcompiler.quantization.analyses import Sensitivities
+from qcompiler.quantization.conversions import Storage, conversion
+from qcompiler.target.target import Context, Stage, graph_pass
 
-Storage = np.dtype[Any] | None
 
-
-@graph_pass("insert-conversions", Stage.SCALES)
+@graph_pass("insert-conversions", Stage.SCALES, order=30, in_float=True, keeps=(Sensitivities,))
 def insert_conversions(graph: Graph, context: Context) -> None:
     """Give each tensor its storage type, and convert once for all the readers that want another."""
     storage = context.target.scheme.storage
@@ -51,34 +48,3 @@ def insert_conversions(graph: Graph, context: Context) -> None:
             else:
                 tensor.storage = wanted
     insert(graph, before, after)
-
-
-def conversion(graph: Graph, source: Tensor, storage: Storage, beside: Node, result: Tensor | None = None) -> Node:
-    """A Convert node, not yet placed in the graph."""
-    if result is None:
-        result = source.like(graph.tensor_names.fresh(f"{source.name}/{storage or 'float'}"))
-        result.storage = storage
-    node = Node("Convert", graph.node_names.fresh(result.name), [source], [result], {})
-    wide = any(kind is not None and kind.itemsize == 2 for kind in (source.storage, storage))
-    node.precision, node.origins = Precision.INT16 if wide else Precision.INT8, beside.origins[:1]
-    node.reason = "its neighbours store this value differently"
-    return node
-
-
-def requantize_output(graph: Graph, node: Node, result: Tensor, reason: str) -> Node:
-    """Make `node` write `result` through a Convert, so that it can have another grid. The caller places it."""
-    inner = node.outputs[node.outputs.index(result)] = result.like(graph.tensor_names.fresh(result.name))
-    inner.pinned, inner.storage = None, result.storage
-    added = conversion(graph, inner, result.storage, node, result)
-    added.reason = reason
-    return added
-
-
-def requantize_input(graph: Graph, node: Node, tensor: Tensor, reason: str) -> Node:
-    """Make `node` read `tensor` through a Convert, so that it can have another grid. The caller places it."""
-    added = conversion(graph, tensor, tensor.storage, node)
-    added.output.pinned, added.output.observed, added.reason = None, span(tensor), reason
-    for position in ops.data_positions(node):
-        if node.inputs[position] is tensor:
-            node.inputs[position] = added.output
-    return added

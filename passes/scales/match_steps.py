@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler.calibration.noise import keeps_codes
+from qcompiler.analysis.noise import keeps_codes
 from qcompiler.ir import Graph, Tensor
-from qcompiler.passes.scales.groups import Group, joined_groups
-from qcompiler.passes.scales.unify_scales import set_grid
+from qcompiler.quantization.scale_groups import Group, joined_groups, set_qparams
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("match-steps", Stage.SCALES, level=1)
+@graph_pass("match-steps", Stage.SCALES, level=1, order=80)
 def match_steps(graph: Graph, context: Context) -> None:
-    """Choose the grids around a constant scale or shift so that it adds no rounding of its own."""
+    """Choose the scales around a constant scale or shift so that it adds no rounding of its own."""
     groups = joined_groups(graph, context)
     for node in filter(keeps_codes, graph.nodes):
         x, constant = sorted(node.inputs, key=lambda tensor: tensor.value is not None)
@@ -35,11 +34,11 @@ def _step(tensor: Tensor) -> float:
 
 
 def _is_free(group: Group) -> bool:
-    """No other signal shares its grid, and nothing dictates that."""
+    """No other signal shares its scale, and nothing dictates that."""
     return group.required is None and sum(not tensor.made_by("Pad") for tensor in group.members) == 1
 
 
 def _widen(group: Group, step: float) -> None:
-    grid = group.members[0].quant
-    assert grid is not None
-    set_grid(group.members, replace(grid, scale=np.array(step, np.float32)))
+    qparams = group.members[0].quant
+    assert qparams is not None
+    set_qparams(group.members, replace(qparams, scale=np.array(step, np.float32)))

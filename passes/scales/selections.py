@@ -1,20 +1,21 @@
-"""Max, Min and Where copy between one grid, but only what they pick has to lie on it: the rest may saturate."""
+"""Max, Min and Where copy between one scale, but only what they pick has to lie on it: the rest may saturate."""
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Range
 from qcompiler.ir.rewriting import insert
-from qcompiler.passes.scales.conversions import requantize_input
-from qcompiler.passes.scales.groups import Group, joined_groups, required_grid, shares_scale, span
+from qcompiler.quantization.analyses import Sensitivities
+from qcompiler.quantization.conversions import requantize_input
+from qcompiler.quantization.scale_groups import Group, joined_groups, required_qparams, shares_scale, span
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _PICKING = ("Max", "Min", "Where")
-_FAR = 2.0  # from one bit of the shared grid on, a conversion costs less than sharing does
+_FAR = 2.0  # from one bit of the shared scale on, a conversion costs less than sharing does
 _STEEPEST = 2.0**14  # a steeper conversion could overflow 32 bits
 
 
-@graph_pass("separate-operands", Stage.SCALES)
+@graph_pass("separate-operands", Stage.SCALES, order=50, keeps=(Sensitivities,))
 def separate_operands(graph: Graph, context: Context) -> None:
-    """Give a Max, Min or Where the grid of its result, however much larger or smaller an operand is."""
+    """Give a Max, Min or Where the scale of its result, however much larger or smaller an operand is."""
     picking = [node for node in graph.nodes if node.op in _PICKING and shares_scale(node, context)]
     groups, before = joined_groups(graph, context, apart=set(picking)), dict[Node, list[Node]]()
     for node in reversed(picking):
@@ -25,11 +26,11 @@ def separate_operands(graph: Graph, context: Context) -> None:
             own = [values for member in groups[tensor].members if (values := span(member))]
             shared = _width([result, *own])
             if shared > _FAR * _width([result]) and tensor.value is not None:
-                node.attrs["_saturating"] = 1
+                node.marks["_saturating"] = True
             elif shared > _FAR * _width([result]):
                 before.setdefault(node, []).extend(_saturate(graph, node, tensor, groups[tensor], context))
             elif shared > _FAR * _width(own) and tensor.value is None and not _only_feeds(groups[tensor]):
-                reason = "its other readers need a finer grid than this one"
+                reason = "its other readers need a finer scale than this one"
                 before.setdefault(node, []).append(requantize_input(graph, node, tensor, reason))
     insert(graph, before)
 
@@ -64,7 +65,7 @@ def _saturate(graph: Graph, node: Node, tensor: Tensor, group: Group, context: C
 def _private_copies(tensor: Tensor, context: Context) -> list[Tensor]:
     """The tensor and those that it only repeats, as far back as nothing else reads them."""
     copies = []
-    while tensor.sole_consumer and tensor.value is None and not required_grid(tensor, context):
+    while tensor.sole_consumer and tensor.value is None and not required_qparams(tensor, context):
         copies.append(tensor)
         node = tensor.made_by(*ops.REARRANGEMENTS, *ops.CLAMPS)
         if node is None:

@@ -1,15 +1,15 @@
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.rewriting import insert
-from qcompiler.passes.scales.conversions import requantize_input, requantize_output
-from qcompiler.passes.scales.groups import Group, Groups, is_clipped, same_steps, shares_scale, span
+from qcompiler.quantization.conversions import requantize_input, requantize_output
+from qcompiler.quantization.scale_groups import Group, Groups, is_clipped, same_steps, set_qparams, shares_scale, span
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _INT16_HEADROOM = 2.0  # one bit of sixteen costs less than clipping a value that calibration did not see
 
 
-@graph_pass("unify-scales", Stage.SCALES)
+@graph_pass("unify-scales", Stage.SCALES, order=70, in_float=True)
 def unify_scales(graph: Graph, context: Context) -> None:
-    """Give every quantized tensor a grid, and one and the same to all that a kernel copies between."""
+    """Give every quantized tensor a scale, and one and the same to all that a kernel copies between."""
     groups = Groups(context)
     before: dict[Node, list[Node]] = {}
     after: dict[Node, list[Node]] = {}
@@ -21,11 +21,11 @@ def unify_scales(graph: Graph, context: Context) -> None:
             before[node] = _join(graph, node, groups)
     insert(graph, before, after)
     for group in dict.fromkeys(groups[tensor] for tensor in graph.values() if tensor.storage is not None):
-        set_grid(group.members, group.required or _covering(group, context))
+        set_qparams(group.members, group.required or _covering(group, context))
 
 
 def _free_outputs(graph: Graph, node: Node, groups: Groups) -> list[Node]:
-    """Most same-scale ops can take their output's grid. One that averages or splits must not see a clipped input."""
+    """Most same-scale ops can take their output's scale. One that averages or splits must not see a clipped input."""
     if node.op not in ("AveragePool", "Split") and (node.op != "Resize" or node.attr("mode") == "nearest"):
         return []
     given = groups[node.inputs[0]].required
@@ -53,14 +53,8 @@ def _would_lose(x: Tensor, result: Tensor, groups: Groups) -> bool:
     """Whether the source's scale for one of the two would be forced on values that it was not chosen for."""
     if result.pinned and groups[result].required:
         return groups[x].required is None and not all(member.sole_consumer for member in groups[x].members)
-    grid = groups[x].required if x.pinned else None
-    return grid is not None and is_clipped(result, grid, groups.context)
-
-
-def set_grid(members: list[Tensor], grid: Quant) -> None:
-    for tensor in members:
-        assert tensor.storage is not None
-        tensor.quant = grid if grid.dtype == tensor.storage else grid.stored_as(tensor.storage)
+    qparams = groups[x].required if x.pinned else None
+    return qparams is not None and is_clipped(result, qparams, groups.context)
 
 
 def _covering(group: Group, context: Context) -> Quant:

@@ -1,24 +1,22 @@
 """Kernels abort, wrap around or leave the delegate when scales are too far apart."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
-from qcompiler._target import Ratio
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.rewriting import insert
-from qcompiler.passes.scales.conversions import requantize_output
-from qcompiler.passes.scales.groups import fixed_grid, joined_groups
-from qcompiler.passes.scales.unify_scales import set_grid
-from qcompiler.passes.weights.grids import weight_grid
+from qcompiler.quantization.conversions import requantize_output
+from qcompiler.quantization.scale_groups import fixed_qparams, joined_groups, set_qparams
+from qcompiler.quantization.weight_scales import input_scales
+from qcompiler.target.rules import Ratio
+from qcompiler.target.target import Context, Stage, graph_pass
 
 _MARGIN = 1.01  # against float32 rounding
 _ROUNDS = 50
 
 
-@graph_pass("widen-scales", Stage.SCALES)
+@graph_pass("widen-scales", Stage.SCALES, order=90)
 def widen_scales(graph: Graph, context: Context) -> None:
     """Widen scales until every ratio between a node's inputs and its output is one that its kernel takes."""
     groups = joined_groups(graph, context)
@@ -35,12 +33,12 @@ def widen_scales(graph: Graph, context: Context) -> None:
             node.output.quant = result.quant
 
     def widen(tensor: Tensor, least: float, *, needed: bool) -> bool:
-        grid, group = tensor.quant, groups[tensor]
-        if grid is None or grid.step >= least or (group.required and not needed):
+        qparams, group = tensor.quant, groups[tensor]
+        if qparams is None or qparams.step >= least or (group.required and not needed):
             return False
-        if any(fixed_grid(member, context) for member in group.members):
+        if any(fixed_qparams(member, context) for member in group.members):
             return False
-        set_grid(group.members, replace(grid, scale=np.array(least * _MARGIN, np.float32)))
+        set_qparams(group.members, replace(qparams, scale=np.array(least * _MARGIN, np.float32)))
         return True
 
     limited = [(node, context.rule(node)) for node in graph.nodes if node.precision.static and node.op != "Convert"]
@@ -63,21 +61,13 @@ def widen_scales(graph: Graph, context: Context) -> None:
     insert(graph, {}, after)
 
 
-def input_scales(node: Node, ratio: Ratio, context: Context) -> list[float]:
-    """What the limit applies to: each input's scale, or their product."""
-    scales = [tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant]
-    if node.op in ops.OUTPUT_CHANNEL_AXIS:
-        scales.append((node.inputs[1].quant or weight_grid(node, context)).step)
-    return [math.prod(scales)] if ratio.product else scales
-
-
 def _least_inputs(node: Node, ratio: Ratio) -> list[tuple[Tensor, float]]:
-    grids = {tensor: tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant}
+    all_qparams = {tensor: tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant}
     least = ratio.least * (node.output.quant.step if node.output.quant else 0)
     if not ratio.product:
-        return [(tensor, least) for tensor in grids]
-    if len(grids) != 2:
+        return [(tensor, least) for tensor in all_qparams]
+    if len(all_qparams) != 2:
         return []
-    fine, coarse = sorted(grids, key=grids.__getitem__)
-    # A constant such as 1/255 gains nothing from a coarser grid, and would lose its value.
-    return [(fine, least / grids[coarse])] if fine.value is None else []
+    fine, coarse = sorted(all_qparams, key=all_qparams.__getitem__)
+    # A constant such as 1/255 gains nothing from a coarser scale, and would lose its value.
+    return [(fine, least / all_qparams[coarse])] if fine.value is None else []

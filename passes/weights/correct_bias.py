@@ -1,17 +1,19 @@
+"""Bias correction (Nagel et al., 2019, arXiv:1906.04721): bias -= (rounded weights - weights) . E[input]."""
+
 import functools
 import math
 
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, ops
 from qcompiler.ir.windows import Window
-from qcompiler.passes.canonicalize.affine import Affine
-from qcompiler.passes.weights.round_weights import quantized_layers
-from qcompiler.passes.weights.rows import bias_of, response
+from qcompiler.quantization.capability import quantized_layers
+from qcompiler.rewrites.affine import Affine
+from qcompiler.rewrites.weight_rows import bias_of, response
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("correct-bias", Stage.WEIGHTS, level=1)
+@graph_pass("correct-bias", Stage.WEIGHTS, level=1, order=20)
 def correct_bias(graph: Graph, context: Context) -> None:
     """Take out of each bias what rounding the weights adds to the output on average."""
     for node in quantized_layers(graph):
@@ -31,16 +33,19 @@ def correct_bias(graph: Graph, context: Context) -> None:
 
 def _shift_error(node: Node) -> Array | float:
     """A constant that is added just before the node is rounded too, and its error is the same at every position."""
-    x = node.inputs[0]
-    add = (x.inputs[0].inputs[0] if x.made_by("Pad") else x).made_by("Add")
+    x, axis = node.inputs[0], ops.channel_axis(node)
+    unpadded = x.inputs[0].inputs[0] if x.made_by("Pad") else x
+    add = unpadded.made_by("Add")
     affine = Affine.of(add)
-    grid = add and next((tensor.quant for tensor in add.inputs if tensor.value is not None), None)
-    vectors = affine and affine.per_channel(ops.channel_axis(node))
-    if not (grid and vectors) or len(vectors[1]) != x.dims[ops.channel_axis(node)]:
+    if add is None or affine is None:
         return 0.0
-    return response(
-        node, node.inputs[1].array, grid.dequantize(grid.quantize(vectors[1])) - vectors[1], _tap_shares(node)
-    )
+    qparams = next((tensor.quant for tensor in add.inputs if tensor.value is not None), None)
+    scale_and_shift = affine.per_channel(axis)
+    if qparams is None or scale_and_shift is None or len(scale_and_shift[1]) != x.dims[axis]:
+        return 0.0
+    shift = scale_and_shift[1]
+    rounded = qparams.dequantize(qparams.quantize(shift))
+    return response(node, node.inputs[1].array, rounded - shift, _tap_shares(node))
 
 
 def _tap_shares(node: Node) -> Array | float:

@@ -1,12 +1,12 @@
 import numpy as np
 
-from qcompiler._pass_manager import Context, Stage, graph_pass
 from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, rewrite
 from qcompiler.ir.quant import SMALLEST_SCALE
-from qcompiler.passes.plan.capability import is_lookup
+from qcompiler.quantization.capability import is_lookup
+from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("store-embeddings", Stage.WEIGHTS)
+@graph_pass("store-embeddings", Stage.WEIGHTS, order=40)
 def store_embeddings(graph: Graph, context: Context) -> None:
     """Store embedding tables in int8 with a scale a row, and scale only the rows that are looked up."""
     tables: dict[Tensor, tuple[Tensor, Tensor]] = {}
@@ -20,10 +20,10 @@ def store_embeddings(graph: Graph, context: Context) -> None:
             if not np.isfinite(peak).all():
                 node.precision = Precision.FLOAT
                 return None
-            grid = Quant.of(np.maximum(peak / 127, SMALLEST_SCALE), 0, np.int8, axis=0)
+            qparams = Quant.of(np.maximum(peak / 127, SMALLEST_SCALE), 0, np.int8, axis=0)
             if (pin := table.pinned) and pin.axis in (None, 0) and not pin.stored_as(np.int8).zero_point.any():
-                grid = Quant.of(np.broadcast_to(pin.scale, len(peak)), 0, np.int8, axis=0)
-            tables[table] = b.const(grid.quantize(table.array)), b.const(grid.scale[:, None])
+                qparams = Quant.of(np.broadcast_to(pin.scale, len(peak)), 0, np.int8, axis=0)
+            tables[table] = b.const(qparams.quantize(table.array)), b.const(qparams.scale[:, None])
         codes, scales = (b.again(node, stored, indices) for stored in tables[table])
         result = b.Mul(b.cast(codes, np.float32), scales)
         for added in b.nodes[1:]:

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qcompiler._errors import CompileError, UsageError
-from qcompiler._files import write_files
 from qcompiler.batch.digests import file_digest, holds
+from qcompiler.support.errors import CompileError, UsageError
+from qcompiler.support.files import write_files
 
 CACHE_VERSION = 1
 _KINDS = ("jobs", "files", "statistics")

@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from qcompiler._errors import CompileError, UsageError, as_failure, first_line
 from qcompiler.batch.cache import Cache
 from qcompiler.batch.digests import holds
 from qcompiler.batch.job import Job
@@ -15,6 +14,7 @@ from qcompiler.batch.keys import Fingerprint, fingerprint
 from qcompiler.batch.loaded_files import first_changed
 from qcompiler.batch.outcome import Outcome, Status
 from qcompiler.batch.run import POLL_SECONDS, Flag, run_job
+from qcompiler.support.errors import CompileError, UsageError, as_failure, first_line
 
 _SECONDS_WITHOUT_WORKERS = 300  # long enough for an adaptive cluster to grow
 _SECONDS_TO_CONNECT = 10

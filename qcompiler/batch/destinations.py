@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler._authorship import is_foreign_model
-from qcompiler._destinations import Kind, Use, check_writes, dumps_of, inputs_of, outputs_of, real_name
-from qcompiler._errors import CompileError, UsageError
-from qcompiler._registry import load_target
 from qcompiler.batch.cache import Cache
 from qcompiler.batch.job import Job
+from qcompiler.driver.authorship import is_foreign_model
+from qcompiler.driver.destinations import Kind, Use, check_writes, dumps_of, inputs_of, outputs_of, real_name
+from qcompiler.support.errors import CompileError, UsageError
+from qcompiler.target.registry import load_target
 
 _RENAMING = " In a job's paths, {model} and {target} stand for its own."
 _target_named = functools.cache(load_target)  # a look-up reads every installed distribution

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qcompiler._destinations import Use
-from qcompiler._options import Options, parse_options
+from qcompiler.driver.destinations import Use
+from qcompiler.options.table import Options, parse_options
 
 
 @dataclass(frozen=True)

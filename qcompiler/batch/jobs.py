@@ -8,15 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from qcompiler import _values as values
-from qcompiler._config import read_config, read_toml, resolve
-from qcompiler._destinations import Use, check_default_output
-from qcompiler._errors import CompileError, UsageError, nearest
-from qcompiler._options import SPECS, Options
-from qcompiler._registry import load_target
 from qcompiler.batch.cache import Cache
 from qcompiler.batch.destinations import checked_jobs, without_own_outputs
 from qcompiler.batch.job import Job
+from qcompiler.driver.destinations import Use, check_default_output
+from qcompiler.options import values
+from qcompiler.options.config import read_config, read_toml, resolve
+from qcompiler.options.table import SPECS, Options
+from qcompiler.support.errors import CompileError, UsageError, nearest
+from qcompiler.target.registry import load_target
 
 DEFAULT_TIMEOUT = 3600.0
 _FILE_KEYS = ("version", "output_dir", "cache_dir", "share_cache", "defaults", "job")

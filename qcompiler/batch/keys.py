@@ -13,15 +13,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import qcompiler
-from qcompiler._registry import entry_point, is_built_in
+from packaging.requirements import Requirement
+
 from qcompiler.batch.digests import file_digest
 from qcompiler.batch.job import Job
-from qcompiler.calibration.reading import SUFFIXES, sample_files
+from qcompiler.data.reading import SUFFIXES, sample_files
 from qcompiler.frontends.onnx_file import data_files
+from qcompiler.support.version import VERSION
+from qcompiler.target.registry import entry_point, is_built_in
 
 _INPUTS = ("calib", "eval", "labels")
-_IRRELEVANT_EXTRAS = re.compile(r"""extra\s*==\s*["'](dev|dask)["']""")
+_RELEVANT_EXTRAS = ("heic", "micro", "torch")  # of ours; the others cannot change a file
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def _compiler_folders() -> list[Path]:
 
 def _compiler() -> str:
     """Its source counts too, since a checkout changes under one version."""
-    return _digest([qcompiler.__version__, [_sources(folder) for folder in _compiler_folders()]])
+    return _digest([VERSION, [_sources(folder) for folder in _compiler_folders()]])
 
 
 def _digest(value: Any) -> str:
@@ -135,9 +137,13 @@ def _sources(package: Path) -> list[tuple[str, str]]:
 
 def _versions(distribution: str) -> dict[str, str]:
     """Its own, and those of the installed libraries that it names."""
-    required = [line for line in importlib.metadata.requires(distribution) or () if not _IRRELEVANT_EXTRAS.search(line)]
+    required = list(map(Requirement, importlib.metadata.requires(distribution) or ()))
+    if distribution == "qcompiler":
+        required = [
+            r for r in required if not r.marker or any(r.marker.evaluate({"extra": e}) for e in _RELEVANT_EXTRAS)
+        ]
     versions = {}
-    for name in (distribution, *(re.split(r"[^\w.-]", line)[0] for line in required)):
+    for name in (distribution, *(requirement.name for requirement in required)):
         with suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return versions

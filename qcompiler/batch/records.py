@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from qcompiler._text import printable
-from qcompiler._version import VERSION
 from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome, Status
+from qcompiler.support.text import printable
+from qcompiler.support.version import VERSION
 
 SUMMARY_SCHEMA = 1
 Results = Sequence[tuple[Job, Outcome]]

@@ -9,17 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from qcompiler._destinations import check_writes, model_uses
-from qcompiler._errors import CompileError, as_failure
-from qcompiler._files import scratch_folder
-from qcompiler._processes import cause_of_death, python_child
-from qcompiler._registry import load_target
 from qcompiler.batch.cache import Cache, Entry, copy_changed
 from qcompiler.batch.digests import file_digest, holds
 from qcompiler.batch.job import Job
 from qcompiler.batch.keys import job_key, toolchain
 from qcompiler.batch.loaded_files import first_changed
 from qcompiler.batch.outcome import Outcome, Status
+from qcompiler.driver.destinations import check_writes, model_uses
+from qcompiler.support.errors import CompileError, as_failure
+from qcompiler.support.files import scratch_folder
+from qcompiler.support.processes import cause_of_death, python_child
+from qcompiler.target.registry import load_target
 
 POLL_SECONDS = 0.2
 _LOG_BYTES = 4000

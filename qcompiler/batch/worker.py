@@ -10,14 +10,14 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from qcompiler._driver import compile_model
-from qcompiler._errors import as_failure
-from qcompiler._options import parse_options
-from qcompiler._registry import is_built_in
-from qcompiler._result import compilation_of
+from qcompiler.analysis.reuse import reusing_statistics
 from qcompiler.batch import loaded_files
 from qcompiler.batch.keys import toolchain_paths
-from qcompiler.calibration.reuse import reusing_statistics
+from qcompiler.driver.compile import compile_model
+from qcompiler.driver.result import compilation_of
+from qcompiler.options.table import parse_options
+from qcompiler.support.errors import as_failure
+from qcompiler.target.registry import is_built_in
 
 
 def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
@@ -30,9 +30,9 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
     except Exception as error:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
     compilation = compilation_of(result)
-    scores = {score.name: score.sqnr_db for score in compilation.verdict.scores if math.isfinite(score.sqnr_db)}
+    scores = {score.name: score.sqnr_db for score in compilation.validation.scores if math.isfinite(score.sqnr_db)}
     loaded = loaded_files.digests(read(), [statistics, staged.parent, model, *toolchain_paths()]) if read else {}
-    return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.inspector.times, "loaded": loaded}
+    return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.times, "loaded": loaded}
 
 
 if __name__ == "__main__":

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qcompiler import _values as values
-from qcompiler._errors import listing
-from qcompiler._text import counted
 from qcompiler.cli.parsing import Parser, checked, options_of
 from qcompiler.cli.terminal import say, titled
+from qcompiler.options import values
+from qcompiler.support.errors import listing
+from qcompiler.support.text import counted
 
 if TYPE_CHECKING:
-    from qcompiler.finished.timing import Timing
+    from qcompiler.tools.timing import Timing
 
 _PROFILE_ROWS = 10
 
@@ -38,8 +38,8 @@ def make_parser() -> Parser:
 def run(given: Namespace) -> int:
     options = options_of(given)
 
-    from qcompiler.finished.formats import open_model
-    from qcompiler.finished.timing import made_up_feeds, time_file
+    from qcompiler.tools.formats import open_model
+    from qcompiler.tools.timing import made_up_feeds, time_file
 
     file = open_model(given.file)
     feeds = made_up_feeds(file.contents.inputs, options)

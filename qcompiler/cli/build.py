@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler import _values as values
 from qcompiler.cli.parsing import Parser, checked
 from qcompiler.cli.terminal import say
+from qcompiler.options import values
 
 _MOST_SENT_TO_A_CLUSTER = 256
 
@@ -44,14 +44,14 @@ def make_parser() -> Parser:
 
 
 def run(given: Namespace) -> int:
-    from qcompiler._destinations import record_use
-    from qcompiler._files import scratch_folder, write_files
     from qcompiler.batch import cluster, records
     from qcompiler.batch.build import Build, RunJob
     from qcompiler.batch.cache import Cache
     from qcompiler.batch.jobs import read_jobs
     from qcompiler.batch.run import run_job
     from qcompiler.cli.build_display import showing, tally
+    from qcompiler.driver.destinations import record_use
+    from qcompiler.support.files import scratch_folder, write_files
 
     asked = {"--summary": given.summary, "--junit": given.junit}
     file = read_jobs(

@@ -10,12 +10,12 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from qcompiler._text import counted, printable
 from qcompiler.batch.build import Build
 from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome
 from qcompiler.batch.records import counts
 from qcompiler.cli.terminal import say
+from qcompiler.support.text import counted, printable
 
 
 def tally(build: Build) -> str:

@@ -22,14 +22,14 @@ def run(given: Namespace) -> int:
     options = options_of(given)
 
     from qcompiler.cli.summary import score_text
-    from qcompiler.finished.comparison import compare, tell_apart
-    from qcompiler.verify.gates import apply_gates
+    from qcompiler.tools.comparison import compare, tell_apart
+    from qcompiler.validation.gates import apply_gates
 
     source, file = tell_apart(given.source, given.compiled)
-    verdict, context = compare(source, file, options)
-    rows = [*(("SQNR", score_text(score)) for score in verdict.scores), ("checked", verdict.basis)]
+    validation, context = compare(source, file, options)
+    rows = [*(("SQNR", score_text(score)) for score in validation.scores), ("checked", validation.basis)]
     say(titled(f"{file.path} against {source}", rows))
-    apply_gates(verdict, context)
+    apply_gates(validation, context)
     for warning in context.warnings:
         say(f"warning: {warning}", error=True)
     return 0

@@ -4,11 +4,11 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from qcompiler._errors import UsageError, nearest
-from qcompiler._result import compilation_of
-from qcompiler._version import VERSION
 from qcompiler.cli.parsing import COMMANDS, Parser, options_of
 from qcompiler.cli.terminal import say
+from qcompiler.driver.result import compilation_of
+from qcompiler.support.errors import UsageError, nearest
+from qcompiler.support.version import VERSION
 
 
 def make_parser() -> Parser:
@@ -27,11 +27,11 @@ def run(given: Namespace) -> int:
     if not model.suffix and not model.exists():
         raise UsageError(f"'{model}' is neither a model file nor a command. {nearest(str(model), COMMANDS)}")
 
-    from qcompiler._destinations import check_default_output
-    from qcompiler._driver import compile_model
-    from qcompiler._registry import load_target
     from qcompiler.cli.progress import terminal_progress
     from qcompiler.cli.summary import summary, timings
+    from qcompiler.driver.compile import compile_model
+    from qcompiler.driver.destinations import check_default_output
+    from qcompiler.target.registry import load_target
 
     output = options.output or Path(model.stem + load_target(options.target).suffix)
     if not options.output:

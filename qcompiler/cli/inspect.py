@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qcompiler._text import counted, size_text
 from qcompiler.cli.parsing import Parser
 from qcompiler.cli.terminal import say, titled
+from qcompiler.support.text import counted, size_text
 
 if TYPE_CHECKING:
-    from qcompiler._file_format import FileContents, FileNode, FileTensor, Violation
+    from qcompiler.runtime.file_format import FileContents, FileNode, FileTensor, Violation
 
 
 def make_parser() -> Parser:
@@ -26,8 +26,8 @@ def make_parser() -> Parser:
 
 def run(given: Namespace) -> int:
 
-    from qcompiler.finished.formats import open_model
-    from qcompiler.finished.violations import violations
+    from qcompiler.tools.formats import open_model
+    from qcompiler.tools.violations import violations
 
     file = open_model(given.file)
     contents, broken = file.contents, violations(file)
@@ -41,8 +41,8 @@ def run(given: Namespace) -> int:
 
 def _overview(contents: FileContents) -> Iterator[tuple[str, str]]:
     yield from ((label, text) for label, text in contents.facts.items() if text)
-    for label, ports in (("input", contents.inputs), ("output", contents.outputs)):
-        yield from ((label, _tensor_text(port)) for port in ports)
+    for label, tensors in (("input", contents.inputs), ("output", contents.outputs)):
+        yield from ((label, _tensor_text(tensor)) for tensor in tensors)
     types: dict[str, Counter[str]] = {}
     for node in contents.nodes:
         types.setdefault(node.op, Counter())[_types_text(node)] += 1

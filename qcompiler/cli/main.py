@@ -6,10 +6,12 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from io import TextIOWrapper
+from typing import cast
 
-from qcompiler._errors import as_failure
 from qcompiler.cli.parsing import COMMANDS
 from qcompiler.cli.terminal import say
+from qcompiler.support.errors import as_failure
 
 _KILLS = ("SIGTERM", "SIGHUP")  # by name, since Windows has no SIGHUP
 
@@ -28,6 +30,7 @@ def _unwind_on_signals() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         _unwind_on_signals()
+        cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # as stderr is
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in COMMANDS else "compile"
     try:

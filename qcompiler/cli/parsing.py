@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
-from qcompiler._api import gather_options
-from qcompiler._errors import UsageError, nearest
-from qcompiler._options import SPECS, Options
+from qcompiler.options.config import gather_options
+from qcompiler.options.table import SPECS, Options
+from qcompiler.support.errors import UsageError, nearest
 
 # Each is a module of this package with `make_parser()` and `run(given) -> exit status`, as is `compile`.
 COMMANDS = {
@@ -76,7 +76,8 @@ class Parser(argparse.ArgumentParser):
 
 def options_of(given: argparse.Namespace) -> Options:
     """From the flags that `add_options` added, over those of any --config."""
-    return gather_options({name: value for name, value in vars(given).items() if name in SPECS or name == "config"})
+    flags = {name: value for name, value in vars(given).items() if name in SPECS or name == "config"}
+    return gather_options(flags, {name: name for name in SPECS})
 
 
 def checked(parse: Callable[[str], object]) -> Callable[[str], object]:

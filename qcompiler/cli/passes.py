@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from qcompiler._registry import load_target
 from qcompiler.cli.parsing import Parser, options_of
 from qcompiler.cli.terminal import say
+from qcompiler.target.registry import load_target
 
 
 def make_parser() -> Parser:
@@ -15,7 +15,10 @@ def make_parser() -> Parser:
 
 def run(given: Namespace) -> int:
     options = options_of(given)
-    for step in load_target(options.target).passes:
+    from qcompiler.driver.selection import Search, steps_of
+
+    for step in steps_of(load_target(options.target)):
         if given.opt_level is None or step.level <= options.opt_level:
-            say(f"{step.name:24} -O{step.level}  {step.stage.name.lower():13} {step.summary}")
+            stage = "driver" if isinstance(step, Search) else step.stage.name.lower()
+            say(f"{step.name:26} -O{step.level}  {stage:13} {step.summary}")
     return 0

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qcompiler._progress import Progress
-from qcompiler._text import printable
 from qcompiler.cli.terminal import say
+from qcompiler.support.progress import Progress
+from qcompiler.support.text import printable
 
 _SECONDS_BETWEEN_LINES = 10
 

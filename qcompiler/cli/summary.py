@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from qcompiler._text import counted, size_text
 from qcompiler.cli.terminal import titled
 from qcompiler.ir import Node, Precision, ops
 from qcompiler.report.compilation import Compilation
-from qcompiler.verify.scoring import OutputScore
+from qcompiler.scoring.sqnr import OutputScore
+from qcompiler.support.text import counted, size_text
 
 
 def score_text(score: OutputScore) -> str:
@@ -35,9 +35,9 @@ def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
         yield "selected", f"{selection.flag} {selection.selector}: {counted(len(selection.origins), 'source node')}"
     for tensor in (*graph.inputs, *graph.outputs):
         if quant := tensor.quant:
-            yield "port", f"{tensor.name}: {quant.dtype}, scale {quant.step:.9g}, zero point {quant.zero_point}"
-    yield from (("SQNR", score_text(score)) for score in compilation.verdict.scores)
-    yield "checked", compilation.verdict.basis
+            yield "io", f"{tensor.name}: {quant.dtype}, scale {quant.step:.9g}, zero point {quant.zero_point}"
+    yield from (("SQNR", score_text(score)) for score in compilation.validation.scores)
+    yield "checked", compilation.validation.basis
     yield from (("note", note) for note in context.notes)
     if verbose:
         yield from ((n.precision.value, f"{n.label}: {n.reason}") for n in nodes if not n.precision.static)
@@ -51,5 +51,5 @@ def _integer_share(nodes: Sequence[Node], compilation: Compilation) -> str:
 
 
 def timings(compilation: Compilation) -> str:
-    times = compilation.inspector.times
+    times = compilation.times
     return "\n".join(f"{seconds:8.3f} s  {name}" for name, seconds in [*times, ("total", sum(s for _, s in times))])

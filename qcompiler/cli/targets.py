@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from qcompiler._errors import CompileError
-from qcompiler._registry import load_target, target_names
 from qcompiler.cli.parsing import Parser
 from qcompiler.cli.terminal import say
+from qcompiler.support.errors import CompileError
+from qcompiler.target.registry import load_target, target_names
 
 
 def make_parser() -> Parser:

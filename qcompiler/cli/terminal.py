@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-from qcompiler._text import printable
+from qcompiler.support.text import printable
 
 
 def titled(title: str, rows: Iterable[tuple[str, str]], width: int = 9) -> str:
@@ -12,6 +12,4 @@ def titled(title: str, rows: Iterable[tuple[str, str]], width: int = 9) -> str:
 
 
 def say(text: str, error: bool = False) -> None:
-    stream = sys.stderr if error else sys.stdout
-    encoding = stream.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(printable(text), file=sys.stderr if error else sys.stdout, flush=True)

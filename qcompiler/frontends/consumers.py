@@ -12,22 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler._errors import UsageError, first_line
-from qcompiler._options import Options
-from qcompiler.calibration.images import Normalization
-from qcompiler.calibration.ports import Port
+from qcompiler.data.images import Normalization
+from qcompiler.data.inputs import Input
 from qcompiler.ir import Array, Graph, Tensor
+from qcompiler.options.table import Options
+from qcompiler.support.errors import UsageError, first_line
 
 # Ultralytics' exporter writes these metadata values as Python literals.
 _LITERALS = ("args", "batch", "channels", "end2end", "imgsz", "kpt_names", "kpt_shape", "names", "stride")
 _BOX, _ROW_HEAD = 4, 6  # a box's numbers; an end-to-end row's before its keypoints: box, score and class
 
 
-def implied_options(ports: Sequence[Port], options: Options) -> Options:
+def implied_options(model_inputs: Sequence[Input], options: Options) -> Options:
     """The options, with the interface flags that the consumer implies. Refuses those that it would misread."""
     if options.consumer is None:
         return options
-    port, types = _image(ports, options), {options.input_type or options.io, options.output_type or options.io}
+    model_input, types = (
+        _image(model_inputs, options),
+        {options.input_type or options.io, options.output_type or options.io},
+    )
     if options.consumer == "ultralytics":
         if options.pixel_input or "uint8" in types:
             raise UsageError("Ultralytics feeds and reads float or int8 tensors: drop --pixel-input and uint8 types")
@@ -35,7 +38,7 @@ def implied_options(ports: Sequence[Port], options: Options) -> Options:
     if "int8" in types:
         raise UsageError("MediaPipe feeds and reads float or uint8 tensors, not int8: try --io uint8")
     # MediaPipe feeds RGB with one mean and one deviation, or raw pixels to uint8. Anything else the model must do.
-    scaling = Normalization.of(port, options)
+    scaling = Normalization.of(model_input, options)
     uniform = len({*scaling.mean}) == len({*scaling.std}) == 1 and not options.bgr
     raw = options.pixel_input or (options.input_type or options.io) == "uint8"
     return replace(options, channels_last=True, pixel_input=raw or not uniform)
@@ -99,15 +102,15 @@ def _ultralytics_facts(graph: Graph, options: Options) -> dict[str, Any]:
     return facts
 
 
-def _image(ports: Sequence[Port], options: Options) -> Port:
-    shape = ports[0].shape if len(ports) == 1 and ports[0].channel_axis is not None else None
+def _image(model_inputs: Sequence[Input], options: Options) -> Input:
+    shape = model_inputs[0].shape if len(model_inputs) == 1 and model_inputs[0].channel_axis is not None else None
     if shape is None or len(shape) != 4:
         raise UsageError(f"--for {options.consumer} needs a model whose only input is a batch of images")
     if not all(isinstance(size, int) for size in shape[1:]):
         raise UsageError(
-            f"--for {options.consumer} needs a fixed image size: set that of '{ports[0].name}' with --shape"
+            f"--for {options.consumer} needs a fixed image size: set that of '{model_inputs[0].name}' with --shape"
         )
-    return ports[0]
+    return model_inputs[0]
 
 
 def _read_labels(path: Path) -> list[str]:

@@ -8,10 +8,9 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from qcompiler._errors import UsageError
 from qcompiler.ir.quant import Array
-
-LFS_POINTER = b"version https://git-lfs"
+from qcompiler.support.errors import UsageError
+from qcompiler.support.files import LFS_POINTER
 
 
 def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:

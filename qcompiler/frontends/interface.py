@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from qcompiler._errors import UsageError
-from qcompiler._options import Options
-from qcompiler.calibration.images import Normalization, image_size
-from qcompiler.calibration.ports import Feeds, Port
+from qcompiler.data.images import Normalization, image_size
+from qcompiler.data.inputs import Feeds, Input
 from qcompiler.frontends import consumers
 from qcompiler.frontends.roles import channel_axis
 from qcompiler.ir import Array, Builder, Graph, Node, Origin, Quant, Tensor
 from qcompiler.ir.rewriting import insert, redirect, substitute
+from qcompiler.options.table import Options
+from qcompiler.support.errors import UsageError
 
 Change = Callable[[Array], Array]
 
@@ -35,9 +35,9 @@ class Interface:
         return adapted
 
 
-def change_interface(graph: Graph, ports: Sequence[Port], options: Options) -> Interface:
-    implied = consumers.implied_options(ports, options)
-    interface = _apply_flags(graph, ports, implied)
+def change_interface(graph: Graph, model_inputs: Sequence[Input], options: Options) -> Interface:
+    implied = consumers.implied_options(model_inputs, options)
+    interface = _apply_flags(graph, model_inputs, implied)
     if options.consumer == "mediapipe":
         consumers.describe_for_mediapipe(graph, implied)
         if not options.pixel_input and (options.input_type or options.io) != "uint8":
@@ -51,17 +51,21 @@ def change_interface(graph: Graph, ports: Sequence[Port], options: Options) -> I
     return interface
 
 
-def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Interface:
+def _apply_flags(graph: Graph, model_inputs: Sequence[Input], options: Options) -> Interface:
     interface = Interface()
-    images = {port.name: port for port in ports if port.channel_axis is not None}
+    images = {model_input.name: model_input for model_input in model_inputs if model_input.channel_axis is not None}
     if options.pixel_input and not images:
         raise UsageError("--pixel-input: no input of the model looks like an image")
     for tensor in list(graph.inputs):
-        port = images.get(tensor.name)
-        if port and options.pixel_input and _has_area(port) and tensor.dtype != np.bool_:
+        model_input = images.get(tensor.name)
+        if model_input and options.pixel_input and _has_area(model_input) and tensor.dtype != np.bool_:
             take = _take_pixels if tensor.is_float else _reorder_pixels
-            take(graph, tensor, port, Normalization.of(port, options), interface)
-        elif port and (options.channels_last or (options.pixel_input and _has_area(port))) and port.channel_axis == 1:
+            take(graph, tensor, model_input, Normalization.of(model_input, options), interface)
+        elif (
+            model_input
+            and (options.channels_last or (options.pixel_input and _has_area(model_input)))
+            and model_input.channel_axis == 1
+        ):
             replace_input(graph, tensor, _nhwc(tensor), "--channels-last", lambda b, x: b.move_axis(x, -1, 1))
             interface.add(tensor.name, _channels_last)
     for tensor in list(graph.outputs):
@@ -73,12 +77,12 @@ def _apply_flags(graph: Graph, ports: Sequence[Port], options: Options) -> Inter
 
 def scales_pixels(node: Node) -> bool:
     """Whether --pixel-input added this node."""
-    return node.origin.name.startswith("--pixel-input/")
+    return node.origin.added_by == "--pixel-input"
 
 
-def _has_area(port: Port) -> bool:
+def _has_area(model_input: Input) -> bool:
     """One value for each channel is a vector that conditions the network, not a picture."""
-    return image_size(port, (0, 0)) != (1, 1)
+    return image_size(model_input, (0, 0)) != (1, 1)
 
 
 def _set_types(graph: Graph, options: Options) -> None:
@@ -111,7 +115,7 @@ def replace_output(graph: Graph, old: Tensor, flag: str, compute: Callable[[Buil
 
 
 def _scale_output(graph: Graph, tensor: Tensor, factors: Array) -> None:
-    """Multiply along one axis. Where a Concat joins the output there, each part is scaled before they share a grid."""
+    """Multiply along one axis. Where a Concat joins the output there, each part is scaled before they share a scale."""
     axis, join = int(np.argmax(factors.shape)), tensor.made_by("Concat")
     if join is None or join.attr("axis") % tensor.rank != axis or tensor.outputs:
         replace_output(graph, tensor, "--for", lambda b, y: b.Mul(y, factors))
@@ -125,7 +129,7 @@ def _scale_output(graph: Graph, tensor: Tensor, factors: Array) -> None:
 
 def _credited(b: Builder, flag: str) -> list[Node]:
     for node in b.nodes:
-        node.origins = (Origin(f"{flag}/{node.name}", node.op),)
+        node.origins = (Origin(f"{flag}/{node.name}", node.op, added_by=flag),)
     return b.nodes
 
 
@@ -142,8 +146,10 @@ def _nhwc(tensor: Tensor) -> Tensor:
     return tensor.permuted(tensor.name, (0, 2, 3, 1))
 
 
-def _take_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalization, interface: Interface) -> None:
-    axis = port.channel_axis
+def _take_pixels(
+    graph: Graph, tensor: Tensor, model_input: Input, scaling: Normalization, interface: Interface
+) -> None:
+    axis = model_input.channel_axis
     assert axis is not None
     pixels = tensor.permuted(tensor.name, [*(other for other in range(tensor.rank) if other != axis), axis])
     pixels.pinned, pixels.storage = Quant.of(1, 0, np.uint8), np.dtype(np.uint8)
@@ -162,9 +168,11 @@ def _take_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalizatio
     interface.add(tensor.name, partial(scaling.to_pixels, axis=axis))
 
 
-def _reorder_pixels(graph: Graph, tensor: Tensor, port: Port, scaling: Normalization, interface: Interface) -> None:
+def _reorder_pixels(
+    graph: Graph, tensor: Tensor, model_input: Input, scaling: Normalization, interface: Interface
+) -> None:
     """An input that takes pixels already needs only their layout and the order of their channels changed."""
-    axis, swapped = port.channel_axis, scaling.order != sorted(scaling.order)
+    axis, swapped = model_input.channel_axis, scaling.order != sorted(scaling.order)
     assert axis is not None
     if tensor.dtype != np.uint8:
         raise UsageError(f"--pixel-input needs a float or uint8 image input, and '{tensor.name}' is {tensor.dtype}")

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from qcompiler._errors import UsageError, first_line, nearest
-from qcompiler._options import Options
 from qcompiler.frontends.ml.scores import expose_scores
 from qcompiler.frontends.onnx_file import Source, from_proto, read_onnx
 from qcompiler.frontends.opsets import upgrade
@@ -19,6 +17,8 @@ from qcompiler.frontends.squeezes import name_squeezed_axes
 from qcompiler.ir import Graph, Tensor
 from qcompiler.ir.importer import import_graph
 from qcompiler.ir.rewriting import remove_unread
+from qcompiler.options.table import Options
+from qcompiler.support.errors import UsageError, first_line, nearest
 
 
 def read_source(model: Any, options: Options) -> Source:

@@ -10,12 +10,13 @@ import onnx.inliner
 from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper, numpy_helper
 
-from qcompiler._errors import CompileError, UsageError, first_line
-from qcompiler._limits import MAX_NESTING
-from qcompiler.frontends.external_data import LFS_POINTER, data_file, external_tensors, location_of, read_external
+from qcompiler.frontends.external_data import data_file, external_tensors, location_of, read_external
 from qcompiler.frontends.sizes import check_size
 from qcompiler.ir.quant import Array
 from qcompiler.ir.sessions import SplitModel, is_large, placeholder
+from qcompiler.support.errors import CompileError, UsageError, first_line
+from qcompiler.support.files import LFS_POINTER
+from qcompiler.support.limits import MAX_NESTING
 
 OLDEST_OPSET = 7
 _NOT_ONNX = {

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
 from qcompiler.frontends.ml import read_ml
 from qcompiler.frontends.qoperators import read_qoperator
 from qcompiler.ir import Builder, Graph, Node, Replacement, Tensor, ops, rewrite, schemas
 from qcompiler.ir.sequences import read_container
+from qcompiler.support.errors import Unsupported
 
 Adapter = Callable[[Builder, Node], Replacement]
 _NEVER = 2**31
@@ -77,7 +77,7 @@ def _top_k(b: Builder, node: Node) -> None:
 
 def _split_evenly(b: Builder, node: Node) -> None:
     if node.input(1) is None:
-        node.attrs |= {"num_outputs": len(node.outputs), "_even": 1}
+        node.attrs |= {"num_outputs": len(node.outputs), "_even": True}
 
 
 def _grid_sample(b: Builder, node: Node) -> None:

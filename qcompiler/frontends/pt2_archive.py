@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qcompiler._errors import listing
-from qcompiler._files import scratch_folder
 from qcompiler.frontends.pt2_program import CarriesCode, check_strings, inert_program, takes_objects
+from qcompiler.support.errors import listing
+from qcompiler.support.files import scratch_folder
 
 _PROGRAM = "models/model.json"
 _HEADERS = {"archive_format": b"pt2", "archive_version": b"0", "byteorder": b"little", ".data/version": b"6\n"}

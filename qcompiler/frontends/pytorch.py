@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler._errors import CompileError, UsageError, first_line
 from qcompiler.frontends.onnx_file import Source, from_proto
 from qcompiler.frontends.pt2_archive import load_program
 from qcompiler.frontends.pt2_program import CarriesCode
+from qcompiler.support.errors import CompileError, UsageError, first_line
 
 _OPSET = 20  # the first with Gelu, and with GridSample on volumes
 

@@ -1,6 +1,6 @@
 """What a model's inputs and outputs are, read from the ops around them."""
 
-from qcompiler.calibration.ports import Port
+from qcompiler.data.inputs import Input
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.walks import reachable
 
@@ -20,9 +20,9 @@ _MIXING = ops.CONVOLUTIONS | ops.NORMS | {
 }  # fmt: skip
 
 
-def describe_inputs(graph: Graph) -> list[Port]:
+def describe_inputs(graph: Graph) -> list[Input]:
     return [
-        Port(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t), _spreads_infinity(t), _takes_nan(t))
+        Input(t.name, t.dtype, t.shape, channel_axis(t), _index_limit(t), _spreads_infinity(t), _takes_nan(t))
         for t in graph.inputs
     ]
 

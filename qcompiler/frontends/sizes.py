@@ -6,8 +6,8 @@ from functools import cache
 
 import onnx
 
-from qcompiler._errors import CompileError, UsageError
-from qcompiler._limits import MAX_CALL_DEPTH, MAX_NODES, MAX_TENSOR_BYTES
+from qcompiler.support.errors import CompileError, UsageError
+from qcompiler.support.limits import MAX_CALL_DEPTH, MAX_NODES, MAX_TENSOR_BYTES
 
 
 def check_size(model: onnx.ModelProto, name: str) -> None:

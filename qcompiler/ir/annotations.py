@@ -14,11 +14,12 @@ class Origin:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
+    added_by: str = ""  # the flag, for a node that the source does not have
 
 
 @dataclass(frozen=True)
 class Range:
-    """The values that an activation's grid should cover. Not finite if the tensor held a NaN or an infinity."""
+    """The values that an activation's scale should cover. Not finite if the tensor held a NaN or an infinity."""
 
     low: float
     high: float

@@ -9,8 +9,8 @@ import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 
-from qcompiler._errors import CompileError, listing
-from qcompiler._limits import MAX_LOOP_ITERATIONS, MAX_RUN_SECONDS
+from qcompiler.support.errors import CompileError, listing
+from qcompiler.support.limits import MAX_LOOP_ITERATIONS, MAX_RUN_SECONDS
 
 _ADVICE = "Check that it ends on these inputs, and give real ones with --calib."
 

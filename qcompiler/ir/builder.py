@@ -7,13 +7,13 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
-from qcompiler._errors import Unsupported
 from qcompiler.ir import ops, symbolic
 from qcompiler.ir.folding import fold, folded_pin
 from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.inference import infer
 from qcompiler.ir.quant import Precision
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import Unsupported
 
 Operand = Tensor | ArrayLike | None
 Size = int | Tensor  # a static size, or an int64 tensor of shape [1]

@@ -56,7 +56,7 @@ class _Writer:
         self.shared, self.graph = shared, graph
         self.nodes: list[onnx.NodeProto] = []
         self.real = dict(captured)  # the name under which each tensor's real value is read
-        self.ports = {*graph.inputs, *graph.outputs} if graph is shared.main else set()
+        self.interface = {*graph.inputs, *graph.outputs} if graph is shared.main else set()
         self.integer_outputs = True
 
     def write(self, wanted: Sequence[Tensor] | None = None) -> onnx.GraphProto:
@@ -71,7 +71,7 @@ class _Writer:
         if wanted is not None:
             outputs = [onnx.ValueInfoProto(name=self._read(tensor)) for tensor in wanted]
         else:
-            outputs = [self._info(t.name if t in self.ports else self.real[t], t) for t in self.graph.outputs]
+            outputs = [self._info(t.name if t in self.interface else self.real[t], t) for t in self.graph.outputs]
         return helper.make_graph(self.nodes, self.shared.names.fresh("graph"), inputs, outputs)
 
     def _info(self, name: str, tensor: Tensor) -> onnx.ValueInfoProto:
@@ -83,7 +83,7 @@ class _Writer:
         return helper.make_value_info(name, protos.type_proto(tensor.stored_dtype, shape))
 
     def _name(self, tensor: Tensor) -> str:
-        return tensor.name if tensor in self.ports else self.shared.names.fresh(tensor.name)
+        return tensor.name if tensor in self.interface else self.shared.names.fresh(tensor.name)
 
     def _constant(self, hint: str, value: Array) -> str:
         name = self.shared.names.fresh(hint)
@@ -104,7 +104,7 @@ class _Writer:
         return self._emit("DequantizeLinear", [codes, *(parameters or self._parameters(codes, quant))], output, **axis)
 
     def _stored(self, hint: str, value: Array, quant: Quant | None) -> str:
-        if quant is not None and value.dtype.kind == "f":  # it has its grid, but is not yet stored on it
+        if quant is not None and value.dtype.kind == "f":  # it has its scale, but is not yet stored on it
             value = quant.quantize(value)
         if quant is not None and quant.dtype == np.int64:  # ONNX dequantizes nothing wider than int32
             return self._constant(hint, quant.dequantize(value))
@@ -133,7 +133,7 @@ class _Writer:
     def _round(self, tensor: Tensor, quant: Quant, result: str, name: str) -> None:
         """Write the Q/DQ pair after `result`. `name` goes to the codes of an integer output, else to the real value."""
         parameters = self._parameters(name, quant)
-        if tensor in self.ports and self.integer_outputs:
+        if tensor in self.interface and self.integer_outputs:
             codes = self._emit("QuantizeLinear", [result, *parameters], name)
             self.real[tensor] = self._dequantize(codes, quant, "", parameters) if tensor.outputs else ""
         else:
@@ -147,7 +147,7 @@ class _Writer:
         return mine and self.integer_outputs and last.output[0] == self.real.get(source)
 
     def _compute(self, node: Node, results: list[str]) -> None:
-        low, high = node.attrs.get("_clamp", (None, None))
+        low, high = node.marks.get("_clamp", (None, None))
         result = results[0] if low is None else self.shared.names.fresh(f"{results[0]}/unclamped")
         if node.op == "Linear":
             self._linear(node, result)
@@ -155,11 +155,11 @@ class _Writer:
             self._emit("Reciprocal", [self._emit("Sqrt", [self._read(node.inputs[0])])], result, node.name)
         elif node.op == "Convert":
             self._emit("Identity", [self._read(node.inputs[0])], result, node.name)
-        elif node.attrs.get("_adjoint"):
+        elif node.marks.get("_adjoint"):
             *batch, rows, columns = range(node.inputs[1].rank)
             right = self._emit("Transpose", [self._read(node.inputs[1])], perm=[*batch, columns, rows])
             self._emit("MatMul", [self._read(node.inputs[0]), right], result, node.name)
-        elif node.attrs.get("_channels_last"):
+        elif node.marks.get("_channels_last"):
             rank = node.output.rank
             first = self._emit("Transpose", [self._read(node.inputs[0])], perm=[0, rank - 1, *range(1, rank - 1)])
             inner = self._emit(node.op, [first, *map(self._read, node.inputs[1:])], "", node.name, **node.attrs)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from qcompiler._limits import MAX_FOLDED_BYTES
 from qcompiler.ir import ops, protos, schemas
 from qcompiler.ir.graph import Node
 from qcompiler.ir.quant import Array, Quant
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
+from qcompiler.support.limits import MAX_FOLDED_BYTES
 
 # The common cases, without the cost of a session. Rearrangements give views, so weights are not copied.
 _NUMPY: dict[str, Callable[..., Any]] = {
@@ -54,7 +54,7 @@ def fold(node: Node) -> list[Array] | None:
 
 
 def folded_pin(node: Node) -> Quant | None:
-    """The grid that a constant from a quantized source keeps when it is only rearranged."""
+    """The scale that a constant from a quantized source keeps when it is only rearranged."""
     pin = node.inputs[0].pinned if node.op in ops.MOVEMENTS - {"Concat", "Pad"} else None
     if pin is None or pin.axis is None:
         return pin

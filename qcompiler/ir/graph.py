@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import onnx_graphsurgeon as gs
 
 from qcompiler.ir import schemas
 from qcompiler.ir.annotations import Channels, Origin, Rounding
 from qcompiler.ir.dims import Dim
+from qcompiler.ir.marks import Marks
 from qcompiler.ir.names import Names
-from qcompiler.ir.quant import Precision
+from qcompiler.ir.quant import Precision, Quant
+from qcompiler.ir.scored import Scored
 from qcompiler.ir.tensor import Tensor
 
 
-class Node(gs.Node):  # type: ignore[misc]
+class Node(gs.Node):
     """An ONNX node. Attributes that start with an underscore are marks: see docs/architecture.md.
 
     A body never reaches into the graph around it: what it captures is listed as the node's last inputs, and arrives
@@ -37,7 +39,8 @@ class Node(gs.Node):  # type: ignore[misc]
     fragile: str = ""  # the composite that it is part of, if 8 bits would ruin that
     precision: Precision = Precision.FLOAT
     reason: str = ""
-    locked: bool = False  # a flag chose its precision, so the guard leaves it
+    locked: bool = False  # a flag chose its precision, so mixed precision leaves it
+    overhead: float = 0.0  # the share of the model's time that equalizing its output has added, by estimate
     channels: Channels | None = None
     rounding: Rounding | None = None
 
@@ -60,6 +63,11 @@ class Node(gs.Node):  # type: ignore[misc]
     def wants(self, position: int) -> bool:
         """Whether anything reads this optional output."""
         return position < len(self.outputs) and bool(self.outputs[position].outputs or self.outputs[position].exported)
+
+    @property
+    def marks(self) -> Marks:
+        """The same dictionary as `attrs`, typed for the compiler's own keys."""
+        return cast(Marks, self.attrs)
 
     def attr(self, name: str, fallback: Any = None) -> Any:
         """An attribute, else its default in the ONNX specification, else `fallback`."""
@@ -104,7 +112,7 @@ class Node(gs.Node):  # type: ignore[misc]
         self.removed = True
 
 
-class Graph(gs.Graph):  # type: ignore[misc]
+class Graph(gs.Graph):
     """Nodes in topological order. Every output is a tensor of its own, with a producer."""
 
     __eq__ = object.__eq__
@@ -121,8 +129,14 @@ class Graph(gs.Graph):  # type: ignore[misc]
         self.metadata: dict[str, str] = {}
         self.echoes: dict[str, str] = {}  # outputs that the source names as it does an input, with that name
         self.prequantized = False  # the source chose the activations' scales
-        self.slowdown = 0.0  # the estimated share of time that passes have added for accuracy's sake
+        self.evidence: Mapping[str, Sequence[Scored]] = {}  # for each of the source's outputs, what is scored
+        self.source_codes: Mapping[str, Quant] = {}  # the outputs that the source gives as integers
+        self.analyses: frozenset[Hashable] = frozenset()  # those whose annotations hold; the pass manager keeps this
         self.declared: dict[str, tuple[Dim | None, ...]] = {}  # the interface's shapes as the source wrote them
+
+    @property
+    def scored(self) -> dict[str, Scored]:
+        return {item.name: item for items in self.evidence.values() for item in items}
 
     def nested(self) -> Graph:
         """An empty body for a node of this graph."""
@@ -166,5 +180,6 @@ class Graph(gs.Graph):  # type: ignore[misc]
         ]
         twin.set_outputs(twins[tensor] for tensor in self.outputs)
         twin.metadata, twin.declared, twin.echoes = dict(self.metadata), dict(self.declared), dict(self.echoes)
-        twin.prequantized, twin.slowdown = self.prequantized, self.slowdown
+        twin.prequantized, twin.analyses = self.prequantized, self.analyses
+        twin.evidence, twin.source_codes = self.evidence, self.source_codes
         return twin

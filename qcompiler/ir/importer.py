@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from qcompiler._errors import CompileError, UsageError, listing
-from qcompiler._limits import MAX_NESTING, MAX_NODES
 from qcompiler.ir import dims, protos, schemas
 from qcompiler.ir.annotations import Origin
 from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.names import Names
 from qcompiler.ir.quant import Array
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import CompileError, UsageError, listing
+from qcompiler.support.limits import MAX_NESTING, MAX_NODES
 
 _CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 

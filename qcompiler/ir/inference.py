@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from qcompiler._errors import first_line
 from qcompiler.ir import dims, ops, protos, schemas, symbolic
 from qcompiler.ir.dims import Dim
 from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import first_line
 
 _SHAPE_DATA = 64  # constants up to this size may be shapes, axes or pads
 Shape = tuple[Dim, ...] | None

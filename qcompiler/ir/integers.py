@@ -36,7 +36,7 @@ def copied_axes(reshape: Node) -> list[int]:
     x, wanted = reshape.inputs[0], symbolic.elements(reshape.inputs[1])
     if reshape.attr("allowzero") or wanted is None:
         return []
-    return [axis for axis, size in enumerate(wanted[: x.rank]) if size == 0 or "~-" in str(size)]
+    return [axis for axis, size in enumerate(wanted[: x.rank]) if size == 0 or symbolic.may_be_negative(size)]
 
 
 def _sources(tensor: Tensor) -> list[Tensor] | None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
 from qcompiler.ir.folding import fold
 from qcompiler.ir.graph import Node
 from qcompiler.ir.quant import Array
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import Unsupported
 
 # What qcompiler.backend promises of this module. The rest is private to the compiler.
 __all__ = ["given_scales", "named_axes", "resized_axes", "source_positions"]

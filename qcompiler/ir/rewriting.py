@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from qcompiler._errors import CompileError, InternalError, Unsupported
-from qcompiler._limits import MAX_NODES
 from qcompiler.ir.builder import Builder
 from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.inference import refresh
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import CompileError, InternalError, Unsupported
+from qcompiler.support.limits import MAX_NODES
 
 # What stands for a node's outputs (None for an unused one), or None to leave the node.
 Replacement = Tensor | Sequence[Tensor | None] | None
@@ -123,13 +123,14 @@ def _replace(builder: Builder, node: Node, results: Sequence[Tensor | None]) -> 
 
 def _pass_on_origins(root: Node, absorbed: list[Node], heirs: list[Node]) -> None:
     """A node that was fused is remembered by all that replaces it; one that only moved, by its own twin."""
-    kinds = {heir.op for heir in heirs}
-    moved = {gone.op for gone in absorbed} & kinds - {root.op} if root.op in kinds else set()
+    new_ops, absorbed_ops = {heir.op for heir in heirs}, {gone.op for gone in absorbed}
+    # Where the root's op and another both appear again, the rule swapped them rather than fused them.
+    moved_ops = (absorbed_ops & new_ops) - {root.op} if root.op in new_ops else set()
+    fused_or_twin = {op: [gone for gone in absorbed if gone.op not in moved_ops or gone.op == op] for op in new_ops}
     for heir in heirs:
-        if heir.op in moved:
-            heir.origins = ()
-        inherited = (o for gone in absorbed if gone.op == heir.op or gone.op not in moved for o in gone.origins)
-        heir.origins = tuple(dict.fromkeys((*heir.origins, *inherited)))
+        own = () if heir.op in moved_ops else heir.origins
+        inherited = [origin for gone in fused_or_twin[heir.op] for origin in gone.origins]
+        heir.origins = tuple(dict.fromkeys([*own, *inherited]))
 
 
 def _better_shape(old: Tensor, new: Tensor) -> tuple[int | str, ...]:

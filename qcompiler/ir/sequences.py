@@ -6,10 +6,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
 from qcompiler.ir.builder import Builder
 from qcompiler.ir.graph import Node
 from qcompiler.ir.tensor import Tensor
+from qcompiler.support.errors import Unsupported
 
 Item = Callable[[], Tensor]  # adds the nodes that compute it, so that unread items cost nothing
 _SOURCES = ("SequenceConstruct", "SequenceEmpty", "SequenceMap", "SplitToSequence")

@@ -11,6 +11,17 @@ from qcompiler.ir.tensor import Tensor
 
 Elements = tuple[Dim, ...]
 _LONGEST = 16
+_SIGNED = "~-"  # a symbol is its name, so that its sign stays known in each expression that holds it
+
+
+def _signed_symbol(*parts: object) -> str:
+    """Unlike a size, its value may be below zero."""
+    return _SIGNED + dims.opaque(*parts)
+
+
+def may_be_negative(dim: Dim) -> bool:
+    """Whether a symbol is computed from a value of unknown sign."""
+    return isinstance(dim, str) and _SIGNED in dim
 
 
 def elements(tensor: Tensor) -> Elements | None:
@@ -19,7 +30,7 @@ def elements(tensor: Tensor) -> Elements | None:
         return None
     if tensor.value is not None:
         return tuple(tensor.ints)
-    return tensor.known or tuple("~-" + dims.opaque(tensor.name, i) for i in range(tensor.typical_size))
+    return tensor.known or tuple(_signed_symbol(tensor.name, i) for i in range(tensor.typical_size))
 
 
 def sizes(tensor: Tensor) -> Elements | None:
@@ -121,7 +132,7 @@ def _sliced(node: Node) -> tuple[Dim, ...] | None:
 
 def _is_size(dim: Dim) -> bool:
     """Known not to be negative."""
-    return dim >= 0 if isinstance(dim, int) else "~-" not in dim
+    return dim >= 0 if isinstance(dim, int) else not may_be_negative(dim)
 
 
 def _arithmetic(op: str, left: Dim, right: Dim) -> Dim:
@@ -130,7 +141,7 @@ def _arithmetic(op: str, left: Dim, right: Dim) -> Dim:
     if op in ("Add", "Sub") and right == 0:
         return left
     if op == "Sub" or not (_is_size(left) and _is_size(right)):
-        return "~-" + dims.opaque(op, left, right)
+        return _signed_symbol(op, left, right)
     exact = dims.quotient(left, right) if op == "Div" else (dims.product if op == "Mul" else dims.total)((left, right))
     return dims.opaque(op, left, right) if exact is None else exact
 
@@ -171,7 +182,7 @@ def _slice(node: Node, data: Elements, *_: Elements) -> Elements | None:
 
 def _where(node: Node, *operands: Elements) -> Elements:
     return tuple(
-        (yes if test else no) if isinstance(test, int) else "~-" + dims.opaque(test, yes, no)
+        (yes if test else no) if isinstance(test, int) else _signed_symbol(test, yes, no)
         for test, yes, no in _columns(*operands)
     )
 

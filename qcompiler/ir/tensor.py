@@ -10,16 +10,16 @@ import numpy as np
 import onnx_graphsurgeon as gs
 from numpy.typing import DTypeLike
 
-from qcompiler._errors import Unsupported
 from qcompiler.ir.annotations import Range, Sensitivity
 from qcompiler.ir.dims import Dim
 from qcompiler.ir.quant import Array, Quant
+from qcompiler.support.errors import Unsupported
 
 if TYPE_CHECKING:
     from qcompiler.ir.graph import Node
 
 
-class Tensor(gs.Variable):  # type: ignore[misc]
+class Tensor(gs.Variable):
     """A value in a graph. `dtype` is its logical type: a quantized tensor is float32 with a `quant`."""
 
     __eq__ = object.__eq__
@@ -34,13 +34,15 @@ class Tensor(gs.Variable):  # type: ignore[misc]
     value: Array | None = None  # a constant's numbers, or its codes once it has a quant; never edited in place
     known: tuple[Dim, ...] | None = None  # the elements of a shape-like tensor, as far as they are known
     example: tuple[int, ...] | None = None  # a dynamic shape, as it was on one sample
+    traced_as: str = ""  # its name when the graph was last in the source's layout, by which reports find its noise
     exported: bool = False  # an output of its graph
     observed: Range | None = None
     telling: tuple[float, float] | None = None  # outside this interval, its readers saturate
     sensitivity: Sensitivity | None = None
-    pinned: Quant | None = None  # a grid that the source or a flag dictates
+    pinned: Quant | None = None  # a scale that the source or a flag dictates
     storage: np.dtype[Any] | None = None  # the integer type that it is held in, known before its scale is
     quant: Quant | None = None
+    half: bool = False  # a float constant that the file stores as float16
 
     def __init__(self, name: str, dtype: DTypeLike = np.float32, shape: Sequence[Dim] | None = None) -> None:
         super().__init__(name, np.dtype(dtype), None if shape is None else tuple(shape))
@@ -87,7 +89,7 @@ class Tensor(gs.Variable):  # type: ignore[misc]
         return list(dict.fromkeys((*self.inputs, *self.outputs)))
 
     @property
-    def is_port(self) -> bool:
+    def is_graph_io(self) -> bool:
         """An input or an output of its graph."""
         return self.exported or (self.producer is None and self.value is None)
 

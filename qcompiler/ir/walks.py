@@ -26,11 +26,11 @@ def joined(seeds: Iterable[Node], admits: Callable[[Node], bool]) -> list[Node]:
     """The seeds, and the admitted nodes that activations join them to."""
 
     def onward(item: Node | Tensor) -> Iterable[Node | Tensor]:  # by way of tensors, so that each fans out only once
-        return (
-            [t for t in item.tensors if t.is_activation] if isinstance(item, Node) else filter(admits, item.neighbours)
-        )
+        if isinstance(item, Node):
+            return [tensor for tensor in item.tensors if tensor.is_activation]
+        return [node for node in item.neighbours if admits(node)]
 
-    return [item for item in reachable(seeds, onward) if isinstance(item, Node)]
+    return [item for item in reachable(list[Node | Tensor](seeds), onward) if isinstance(item, Node)]
 
 
 def islands(nodes: Iterable[Node]) -> list[list[Node]]:

@@ -18,7 +18,7 @@ class Window:
     @staticmethod
     def of(node: Node) -> "Window":
         dims = node.inputs[0].dims
-        sizes = dims[1:-1] if node.attrs.get("_channels_last") else dims[2:]
+        sizes = dims[1:-1] if node.marks.get("_channels_last") else dims[2:]
         ones = (1,) * len(sizes)
         return Window(
             sizes,

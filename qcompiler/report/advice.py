@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from qcompiler._errors import listing
-from qcompiler.calibration.noise import node_noise
-from qcompiler.calibration.sensitivity import measure
+from qcompiler.analysis.noise import node_noise
+from qcompiler.analysis.sensitivity import measure_sensitivity
 from qcompiler.ir import Node, ops
 from qcompiler.ir.walks import reachable
-from qcompiler.passes.plan.static_scales import describe_uncalibrated
+from qcompiler.quantization.static_scales import describe_uncalibrated
 from qcompiler.report.compilation import Compilation
-from qcompiler.report.suspects import around_its_grid, raising_flags
-from qcompiler.verify.verdict import FLOAT_DB, describe_poor, poor_outputs
+from qcompiler.report.suspects import raising_flags, sharing_its_scale
+from qcompiler.support.errors import listing
+from qcompiler.validation.validate import FLOAT_DB, describe_poor, poor_outputs
 
 _MOST_FLAGS = 6
 
@@ -18,11 +18,11 @@ _MOST_FLAGS = 6
 def advise(compilation: Compilation) -> None:
     """Add notes and warnings to the compile's context."""
     context = compilation.context
-    poor = poor_outputs(compilation.verdict, context)
+    poor = poor_outputs(compilation.validation, context)
     remedy = _remedy(compilation) if poor else ""
     for score in poor:
         context.warn(describe_poor(score) + remedy)
-    for score in compilation.verdict.scores if not context.target.quantizes else ():
+    for score in compilation.validation.scores if not context.target.quantizes else ():
         if score not in poor and score.selected_db is not None and score.selected_db < FLOAT_DB:
             context.warn(
                 f"the output '{score.name}' differs from the source's ({score.selected_db:.1f} dB), though all "
@@ -42,22 +42,24 @@ def advise(compilation: Compilation) -> None:
         context.warn("--activations symmetric does not change the scales that the source already has")
     for copy, name in compilation.graph.echoes.items():
         context.notes.append(f"the output '{name}' is also an input, so its tensor is named '{copy}'")
-    context.notes += compilation.artifact.notes
+    context.notes.extend(compilation.artifact.notes)
 
 
 def _remedy(compilation: Compilation) -> str:
     """The node to blame, and the flags to try."""
-    context, graph = compilation.context, compilation.inspector.planned
+    context, graph = compilation.context, compilation.planned
     if not context.target.quantizes:
         return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
     if (
         context.data.synthetic
-        and context.data.real_verdict
+        and context.data.real_validation
         and any(node.precision.static for node in compilation.computing)
     ):
         return ". Its scales come from synthetic inputs, since --eval only scores: add --calib."
     if not (shares := node_noise(graph)):
-        measure(graph, context, context.data.verdict.spread(4), traced=1, dynamic=True)
+        measure_sensitivity(
+            graph, context.data, context.data.validation.spread(4), context.progress, traced=1, dynamic=True
+        )
         shares = node_noise(graph)
     general = "-O2" if context.options.opt_level < 2 else "--calib" if context.data.synthetic else "--min-sqnr 20"
     if not any(shares.values()):
@@ -69,8 +71,8 @@ def _remedy(compilation: Compilation) -> str:
 
 
 def _flags(node: Node, compilation: Compilation) -> list[str]:
-    """One `from:` covers a tail that has no weights; elsewhere the nodes around one grid are named."""
+    """One `from:` covers a tail that has no weights; elsewhere the nodes around one scale are named."""
     downstream = reachable([node], lambda each: (reader for tensor in each.outputs for reader in tensor.consumers))
     if any(map(ops.is_heavy, downstream)):
-        return raising_flags(around_its_grid(node)[:_MOST_FLAGS], compilation)
+        return raising_flags(sharing_its_scale(node)[:_MOST_FLAGS], compilation)
     return raising_flags([node], compilation, prefix="from:")

@@ -1,33 +1,35 @@
 """A finished compile, and the counts that summaries and reports share."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import onnx
 
-from qcompiler._inspection import Inspector
-from qcompiler._pass_manager import Context
-from qcompiler._target import Artifact
-from qcompiler.calibration.ports import Feeds
+from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Graph, Node, Precision, ops
-from qcompiler.passes.plan.static_scales import usual_precision
-from qcompiler.verify.verdict import Verdict
+from qcompiler.quantization.static_scales import usual_precision
+from qcompiler.runtime.artifact import Artifact
+from qcompiler.target.target import Context
+from qcompiler.validation.validate import Validation
 
 _KEPT_SAMPLES = 4
 
 
 @dataclass
 class Compilation:
+    planned: Graph  # the last float graph
+    quantized: Graph  # the last one in the source's layout
     graph: Graph  # as emitted, but for probes
-    context: Context
-    inspector: Inspector
     artifact: Artifact
-    verdict: Verdict
+    validation: Validation
+    context: Context
+    times: list[tuple[str, float]]  # of each step, in seconds
     rescuable: bool  # the level and the flags let the compiler raise precisions unasked
     samples: list[Feeds] = field(init=False)  # kept, since a report may be asked for after the data is gone
 
     def __post_init__(self) -> None:
         data = self.context.data
-        self.samples = list(data.feeds(data.verdict.spread(_KEPT_SAMPLES)))
+        self.samples = list(data.feeds(data.validation.spread(_KEPT_SAMPLES)))
 
     @property
     def size(self) -> int:
@@ -45,11 +47,22 @@ class Compilation:
 
     @property
     def narrowed_doubles(self) -> bool:
-        source = self.context.judge.source.model.graph
+        source = self.context.reference.source.model.graph
         types = [info.type.tensor_type.elem_type for info in (*source.input, *source.output)]
         types += [attribute.i for node in source.node for attribute in node.attribute if attribute.name == "to"]
         return onnx.TensorProto.DOUBLE in types
 
+    def is_for_layout(self, node: Node) -> bool:
+        """Whether it only rearranges a tensor for its neighbours, and so stands for nothing in the source."""
+        moves = node.op in ops.REARRANGEMENTS and node.origin.op not in ops.REARRANGEMENTS
+        return moves and node.name not in self._names_before_layout
+
+    @cached_property
+    def _names_before_layout(self) -> set[str]:
+        return {node.name for node in self.quantized.all_nodes()}
+
     def precision_name(self, node: Node) -> str:
+        if self.is_for_layout(node):
+            return node.output.quant.dtype.name if node.output.quant else Precision.FLOAT.value
         unsigned = node.precision is Precision.INT8 and self.context.target.scheme.unsigned
         return "uint8" if unsigned else node.precision.value

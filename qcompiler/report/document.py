@@ -8,44 +8,45 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from qcompiler._files import write_files
-from qcompiler._version import VERSION
 from qcompiler.ir import Node, Tensor, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.islands import float_islands
 from qcompiler.report.page import render_page
-from qcompiler.report.suspects import Suspect, around_its_grid, raising_flags, worst_nodes
-from qcompiler.report.trace import Trace, trace_tensors
-from qcompiler.verify.scoring import GOOD_DB, RUINED_DB, OutputScore
-from qcompiler.verify.verdict import poor_outputs
+from qcompiler.report.suspects import Suspect, raising_flags, sharing_its_scale, worst_nodes
+from qcompiler.report.trace import Trace, trace_of, trace_tensors
+from qcompiler.scoring.probes import without_probes
+from qcompiler.scoring.sqnr import GOOD_DB, RUINED_DB, OutputScore
+from qcompiler.support.files import write_files
+from qcompiler.support.version import VERSION
+from qcompiler.validation.validate import poor_outputs
 
 SCHEMA = 1
 Json = dict[str, Any]
 
 
 def build_report(compilation: Compilation) -> Json:
-    context, verdict = compilation.context, compilation.verdict
-    nodes = context.judge.without_probes(compilation.inspector.quantized).all_nodes()
+    context, validation = compilation.context, compilation.validation
+    nodes = without_probes(compilation.graph).all_nodes()
     positions = {node: position for position, node in enumerate(nodes)}
-    traces, scores = trace_tensors(compilation), {score.name: score for score in verdict.scores}
+    traces, scores = trace_tensors(compilation), {score.name: score for score in validation.scores}
     islands = float_islands(nodes) if compilation.calibrated else []
     report = {
         "schema": SCHEMA,
         "version": VERSION,
         "options": context.options.as_json(),
         "size_bytes": compilation.size,
-        "verified": verdict.verified,
-        "basis": verdict.basis,
-        "synthetic": not context.data.real_verdict,
+        "verified": validation.verified,
+        "basis": validation.basis,
+        "synthetic": not context.data.real_validation,
         "warnings": context.warnings,
         "notes": context.notes,
         "selectors": [{"flag": s.flag, "selector": s.selector, "count": len(s.origins)} for s in context.selections],
         "precisions": dict(Counter(map(compilation.precision_name, compilation.computing))),
         "interface": {
             "inputs": [_tensor(tensor) for tensor in compilation.graph.inputs],
-            "outputs": [_tensor(t) for t in compilation.graph.outputs if t.name in context.judge.output_names],
+            "outputs": [_tensor(t) for t in compilation.graph.outputs if t.name in compilation.graph.evidence],
         },
-        "outputs": [_output(name, scores.get(name), compilation) for name in context.judge.output_names],
+        "outputs": [_output(name, scores.get(name), compilation) for name in compilation.graph.evidence],
         "worst_nodes": [_suspect(s, positions[s.node], compilation) for s in worst_nodes(nodes, traces, compilation)],
         "float_islands": [_island(island, positions) for island in islands],
         "nodes": [_node(node, traces, compilation) for node in nodes],
@@ -79,7 +80,7 @@ def _output(name: str, score: OutputScore | None, compilation: Compilation) -> J
 
 
 def _state(score: OutputScore, compilation: Compilation) -> str:
-    if score in poor_outputs(compilation.verdict, compilation.context):
+    if score in poor_outputs(compilation.validation, compilation.context):
         return "ruined" if score.sqnr_db < RUINED_DB else "noisy"
     return "good" if score.sqnr_db >= GOOD_DB else "fair"
 
@@ -90,7 +91,7 @@ def _suspect(suspect: Suspect, position: int, compilation: Compilation) -> Json:
         "name": suspect.node.origin.name,
         "noise_share": suspect.noise_share,
         "drop_db": suspect.drop_db,
-        "flags": raising_flags(around_its_grid(suspect.node), compilation),
+        "flags": raising_flags(sharing_its_scale(suspect.node), compilation),
     }
 
 
@@ -100,15 +101,17 @@ def _island(island: Sequence[Node], positions: Mapping[Node, int]) -> Json:
 
 
 def _node(node: Node, traces: Mapping[str, Trace], compilation: Compilation) -> Json:
-    traced = [traces[tensor.name] for tensor in node.outputs if tensor.name in traces]
+    traced = [trace for tensor in node.outputs if (trace := trace_of(tensor, traces))]
     worst = min(traced, key=lambda trace: trace.sqnr_db, default=None)
-    added = node.op == "Convert"
+    for_layout = compilation.is_for_layout(node)
+    added = for_layout or node.op == "Convert"
+    reason = "the kernels around it want another layout" if for_layout else node.reason
     return {
         "name": node.name if added else node.origin.name,
         "op": _onnx_type(node),
         "sources": [] if added else [{"name": origin.name, "op": origin.op} for origin in node.origins],
         "precision": compilation.precision_name(node),
-        "reason": node.reason or ("" if compilation.context.target.quantizes else "the target is float"),
+        "reason": reason or ("" if compilation.context.target.quantizes else "the target is float"),
         "sqnr_db": worst and worst.sqnr_db,
         "inputs": [_tensor(tensor) for tensor in node.inputs if tensor.name],
         "outputs": [_tensor(tensor) | {"histogram": _histogram(tensor, traces)} for tensor in node.outputs],
@@ -126,14 +129,14 @@ def _onnx_type(node: Node) -> str:
 
 
 def _histogram(tensor: Tensor, traces: Mapping[str, Trace]) -> Json | None:
-    return traces[tensor.name].histogram.as_json() if tensor.name in traces else None
+    return trace.histogram.as_json() if (trace := trace_of(tensor, traces)) else None
 
 
 def _tensor(tensor: Tensor) -> Json:
     quant = tensor.quant
     return {
         "name": tensor.name,
-        "dtype": tensor.stored_dtype.name,
+        "dtype": "float16" if tensor.half else tensor.stored_dtype.name,
         "shape": tensor.shape and [dim if isinstance(dim, int) else None for dim in tensor.shape],
         "scale": quant and quant.scale.tolist(),
         "zero_point": quant and quant.zero_point.tolist(),

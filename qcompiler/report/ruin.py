@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from qcompiler._errors import CompileError
 from qcompiler.report.compilation import Compilation
-from qcompiler.verify.verdict import describe_poor
+from qcompiler.support.errors import CompileError
+from qcompiler.validation.validate import describe_poor
 
 
 def refuse_ruined(compilation: Compilation) -> None:
     """An explicit --fail-under takes the place of this test."""
-    context, ruined = compilation.context, compilation.verdict.ruined
+    context, ruined = compilation.context, compilation.validation.ruined
     if ruined and context.options.fail_under is None:
         heads = tuple(map(describe_poor, ruined))
-        inputs = " on synthetic inputs" if not context.data.real_verdict else ""
+        inputs = " on synthetic inputs" if not context.data.real_validation else ""
         raise CompileError(
             "\n".join([
                 f"no file was written, since it would be wrong{inputs}:",
@@ -35,7 +35,7 @@ def _cures(compilation: Compilation) -> Iterator[str]:
     if not target.quantizes:
         return
     if not compilation.rescuable:
-        yield "At -O2 or above, with the guard on, the compiler raises the precision of what causes this."
+        yield "At -O2 or above, mixed precision (the pass `guard`) raises the precision of what causes this."
     if any(tensor.quant and not tensor.pinned for tensor in (*graph.inputs, *graph.outputs)):
         yield "One scale may not hold an integer input or output: try --io float, or cut it in parts with --outputs."
     if target.integer_only:

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from qcompiler.calibration.noise import node_noise
+from qcompiler.analysis.noise import node_noise
 from qcompiler.ir import Node, Precision, Tensor, ops
 from qcompiler.report.compilation import Compilation
-from qcompiler.report.trace import Trace
+from qcompiler.report.trace import Trace, trace_of
 
 _MOST = 10
 _CLEAN_DB = 40.0  # what 8 bits usually leave: a better input counts as this, or every first node would look worst
@@ -29,7 +29,7 @@ def worst_nodes(nodes: Iterable[Node], traces: Mapping[str, Trace], compilation:
     suspects = [
         Suspect(node, _drop(node, traces), shares.get(node.name))
         for node in nodes
-        if node.op != "Convert" and node.precision is not Precision.FLOAT
+        if node.op != "Convert" and not compilation.is_for_layout(node) and node.precision is not Precision.FLOAT
     ]
     weights = {suspect: (suspect.noise_share if shares else suspect.drop_db) or 0 for suspect in suspects}
     ranked = sorted(suspects, key=lambda suspect: -weights[suspect])[:_MOST]
@@ -37,26 +37,26 @@ def worst_nodes(nodes: Iterable[Node], traces: Mapping[str, Trace], compilation:
 
 
 def _noise_shares(compilation: Compilation) -> dict[str, float]:
-    shares = node_noise(compilation.inspector.planned)
+    shares = node_noise(compilation.planned)
     total = sum(shares.values())
     return {node.name: share / total for node, share in shares.items()} if total else {}
 
 
 def _drop(node: Node, traces: Mapping[str, Trace]) -> float | None:
     sides = (map(_unconverted, node.inputs), node.outputs)
-    before, after = ([traces[tensor.name].sqnr_db for tensor in side if tensor.name in traces] for side in sides)
+    before, after = ([found.sqnr_db for each in side if (found := trace_of(each, traces))] for side in sides)
     return min([*before, _CLEAN_DB]) - min(after) if after else None
 
 
 def _unconverted(tensor: Tensor) -> Tensor:
     """What a conversion loses is the fault of the node that needs it."""
-    while conversion := tensor.made_by("Convert"):
+    while conversion := tensor.made_by("Convert", "Transpose"):
         tensor = conversion.inputs[0]
     return tensor
 
 
-def around_its_grid(node: Node) -> list[Node]:
-    """The node, and the integer nodes that write or read its result: while any of them remains, so does the grid."""
+def sharing_its_scale(node: Node) -> list[Node]:
+    """The node, and the integer nodes that write or read its result: while any of them remains, so does the scale."""
     found = [node]
     for member in found:
         if member.op in ops.MOVEMENTS - {"Concat"}:  # it only shows what was rounded before it
@@ -76,6 +76,7 @@ def raising_flags(nodes: Iterable[Node], compilation: Compilation, prefix: str =
     """One shell-quoted flag for each source node. No flag can name a node that an interface flag added."""
     integer_only = compilation.context.target.integer_only
     flag = "--keep-int16" if integer_only else "--keep-float"
+    nodes = (node for node in nodes if not compilation.is_for_layout(node))
     raisable = (node for node in nodes if not (integer_only and node.precision is Precision.INT16))
     names = dict.fromkeys(prefix + node.origin.name for node in raisable if node.origin.outputs)
     return [flag + ("=" if name.startswith("-") else " ") + shlex.quote(name) for name in names]

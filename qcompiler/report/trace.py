@@ -1,17 +1,17 @@
 """Following noise along the graph: the float graph and the quantized one, run side by side on ONNX Runtime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from qcompiler.calibration.ports import Feeds
+from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Array, Graph, Quant, Tensor, ops
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import stored
+from qcompiler.ir.scored import Scored
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.histogram import Histogram
-from qcompiler.verify.parts import Scored
-from qcompiler.verify.scoring import Tally
+from qcompiler.scoring.sqnr import Tally
 
 
 @dataclass
@@ -36,8 +36,8 @@ class Trace:
 
 def trace_tensors(compilation: Compilation) -> dict[str, Trace]:
     """By the name of each activation outside If and Loop bodies. Empty if the graph rejects the samples."""
-    planned, quantized = compilation.inspector.planned, compilation.inspector.quantized
-    floats, scored = {tensor.name: tensor for tensor in planned.values()}, compilation.context.judge.scored
+    planned, quantized = compilation.planned, compilation.quantized
+    floats, scored = {tensor.name: tensor for tensor in planned.values()}, planned.scored
     traces = {
         tensor: Trace(
             reference,
@@ -61,6 +61,13 @@ def trace_tensors(compilation: Compilation) -> dict[str, Trace]:
     return {tensor.name: trace for tensor, trace in traces.items()}
 
 
+def trace_of(tensor: Tensor, traces: Mapping[str, Trace]) -> Trace | None:
+    """For a tensor of the finished graph. One that layout added holds the values of the one that it rearranges."""
+    while tensor.traced_as not in traces and (node := tensor.made_by(*ops.REARRANGEMENTS)):
+        tensor = node.inputs[0]
+    return traces.get(tensor.traced_as)
+
+
 def _run(graph: Graph, tensors: Sequence[Tensor], samples: Sequence[Feeds]) -> Iterator[dict[Tensor, Array]]:
     session = export(graph, tensors).session(optimize=False)  # with every tensor an output, nothing could be fused
     for feeds in samples:
@@ -79,11 +86,11 @@ def _counterpart(tensor: Tensor, floats: dict[str, Tensor]) -> Tensor | None:
     return floats[tensor.name]
 
 
-def _bounds(tensor: Tensor, grid: Quant | None) -> tuple[float, float] | None:
-    """A grid leaves out the values that a clamp or a saturating op cannot tell apart, and loses nothing by it."""
+def _bounds(tensor: Tensor, qparams: Quant | None) -> tuple[float, float] | None:
+    """A scale leaves out the values that a clamp or a saturating op cannot tell apart, and loses nothing by it."""
     reader = tensor.sole_consumer
     if reader and reader.inputs[0] is tensor and (clamp := ops.clamp_bounds(reader)):
         return clamp
-    if tensor.telling and grid:
-        return min(tensor.telling[0], grid.bounds[0]), max(tensor.telling[1], grid.bounds[1])
+    if tensor.telling and qparams:
+        return min(tensor.telling[0], qparams.bounds[0]), max(tensor.telling[1], qparams.bounds[1])
     return None

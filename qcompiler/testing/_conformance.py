@@ -1,30 +1,29 @@
 """Checking each row of a target's table against ONNX Runtime."""
 
-import multiprocessing
-import runpy
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pytest
 
-from qcompiler._driver import prepare
-from qcompiler._errors import CompileError, InternalError
-from qcompiler._files import write_files
-from qcompiler._options import Options
-from qcompiler._pass_manager import Context, Pass, Stage, choose_passes, run_passes
-from qcompiler._target import Runner, Target
-from qcompiler.calibration.ports import Feeds
+from qcompiler.data.inputs import Feeds
+from qcompiler.driver.compile import prepare
+from qcompiler.driver.pass_manager import run_passes
+from qcompiler.driver.selection import choose_passes
 from qcompiler.ir import Array, Graph, Precision
 from qcompiler.ir.probing import stored
+from qcompiler.options.table import Options
+from qcompiler.runtime.artifact import available
+from qcompiler.runtime.process import RuntimeFailure, RuntimeProcess
+from qcompiler.scoring.probes import without_probes
+from qcompiler.scoring.sqnr import sqnr
+from qcompiler.support.errors import CompileError, InternalError
+from qcompiler.support.files import write_files
+from qcompiler.target.target import Context, Pass, Stage, Target
 from qcompiler.testing._case import Case
 from qcompiler.testing._cases import standard_cases
-from qcompiler.verify.running import available
-from qcompiler.verify.scoring import sqnr
 
 # These would leave a lone op in float, or fold it away.
 _ECONOMIES = ("tidy-boundaries", "fuse-activations")
@@ -58,17 +57,16 @@ class Conformance:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def runtime(cls) -> Iterator["Runtime"]:
+    def runtime(cls) -> Iterator[RuntimeProcess]:
         runner = cls.target.runner
         if runner is None:
             pytest.fail(f"{cls.target.name} has no runner, so its files cannot be checked")
         if not available(runner):
             pytest.skip(f"{runner.requires} is not installed")
-        runtime = Runtime(runner)
-        yield runtime
-        runtime.close()
+        with RuntimeProcess() as process:  # a kernel that aborts fails one test, and the child starts anew
+            yield process
 
-    def test_op(self, op: str, precision: Precision, runtime: "Runtime", tmp_path: Path) -> None:
+    def test_op(self, op: str, precision: Precision, runtime: RuntimeProcess, tmp_path: Path) -> None:
         if op in self.skip:
             pytest.skip(self.skip[op])
         cases = [*standard_cases().get(op, ()), *self.cases.get(op, ())]
@@ -87,8 +85,15 @@ class Conformance:
             except CompileError as error:
                 misses.append(str(error))
                 continue
-            actual = runtime.run(model, [stored(graph, sample) for sample in case.samples])
-            self._compare(graph, list(context.judge.reference(case.samples)), actual, precision, f"case {number}")
+            assert self.target.runner is not None
+            feeds, names = (stored(graph, sample) for sample in case.samples), list(graph.evidence)
+            try:
+                actual = list(runtime.run(self.target.runner, model, feeds, names))
+            except RuntimeFailure as error:
+                pytest.fail(f"case {number}: {error}")
+            self._compare(
+                graph, list(context.reference.answers(graph, case.samples)), actual, precision, f"case {number}"
+            )
             misses += [miss] if miss else []
         if len(misses) == len(cases):
             pytest.fail(f"no case reaches the row of {op} as {precision}: {'; '.join(dict.fromkeys(misses))}")
@@ -124,49 +129,15 @@ def _compile(case: Case, op: str, target: Target, scratch: Path) -> tuple[Graph,
     graph, context = prepare(case.model, options, target, scratch)
     canonical: set[str] = set()
 
-    def note_ops(step: Pass, seconds: float) -> None:
+    def note_ops(step: Pass, graph: Graph, seconds: float) -> None:
         if step.stage is Stage.CANONICALIZE:
             canonical.clear()
             canonical.update(node.op for node in graph.nodes)
 
-    context.pending = choose_passes(target, options)
-    run_passes(graph, context, note_ops)
-    graph = context.judge.without_probes(graph)
+    run_passes(graph, choose_passes(target, options), context, note_ops)
+    graph = without_probes(graph)
     nodes = [node for node in graph.nodes if node.op == op]
     if op in canonical and not nodes:  # an op that canonical graphs never hold has no row to reach
         return graph, context, "it is decomposed"
     reached = not nodes or any(node.precision is target.scheme.precision for node in nodes)
     return graph, context, None if reached else nodes[0].reason
-
-
-class Runtime:
-    """One child process for all of a class's files. A kernel that aborts fails one test, and the child starts anew."""
-
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self.child = self._start()
-
-    def run(self, model: Path, samples: list[Feeds]) -> list[Feeds]:
-        try:
-            return self.child.submit(_run_file, str(self.runner.script), str(model), samples).result()
-        except BrokenExecutor:
-            self.child = self._start()
-            pytest.fail(f"{self.runner.name} died on {model}")
-
-    def close(self) -> None:
-        self.child.shutdown()
-
-    @staticmethod
-    def _start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-
-@cache
-def _loader(script: str) -> Callable[[str], Callable[[Feeds], Feeds]]:
-    namespace: dict[str, Any] = runpy.run_path(script)
-    return namespace["load"]  # type: ignore[no-any-return]
-
-
-def _run_file(script: str, model: str, samples: list[Feeds]) -> list[Feeds]:
-    run = _loader(script)(model)
-    return [run(sample) for sample in samples]

@@ -5,7 +5,7 @@ from qcompiler.backends.qdq import targets as qdq
 from qcompiler.backends.tflite import targets as tflite
 from qcompiler.backends.tflite.micro import targets as micro
 from qcompiler.testing import Case, Conformance
-from tests.support import model, samples
+from tests.models import model, samples
 
 # ONNX files hold float ops as they are, and a table's float rows are the same for all its targets.
 INTEGERS = frozenset(Precision) - {Precision.FLOAT}

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 
 from qcompiler.cli.main import main
-from tests.support import model
+from tests.models import model
 
 NET = """g (float[1,3,8,8] x) => (float[1,4,8,8] y, float[1,8,8,8] z) {
     a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  c = Conv(b, v)  d = Sigmoid(c)  y = Add(b, c)  z = Concat<axis=1>(d, y)

@@ -108,7 +108,7 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
         ('[[job]]\nmodel = "models/*.pt2"', "no file in .* matches"),
         (r"""job = [{model = "models\new.onnx"}]""", "not a backslash"),
         ("version = 2\n" + ONE, "reads version = 1"),
-        (ONE.replace('"', "“"), "straight quotes"),
+        (ONE.replace('"', "“"), "not valid TOML"),
     ],
 )
 def test_a_mistake_is_refused_before_any_job_starts(tmp_path, text, cause):

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from tests.command import classifier, detector, qcompile, stage
-from tests.support import fidelity, model, run_onnx, samples, worst_sqnr
+from tests.models import fidelity, model, run_onnx, samples, worst_sqnr
 
 pytestmark = pytest.mark.usefixtures("workspace")
 QUICK = "m.onnx --calib m.npz --no-verify"
@@ -87,7 +87,7 @@ def test_every_dump_runs_and_every_pass_verifies():
     proto = stage(classifier())
     names, feeds = passes_run("--dump-ir ir --verify-each")[:-3], samples(proto, 2)
     dumps = sorted(Path("ir").iterdir())
-    assert [dump.stem.partition("-")[2] for dump in dumps] == names
+    assert [dump.stem.partition("-")[2] for dump in dumps] == [name for name in names if name != "reach-goals"]
     for dump in dumps:
         assert worst_sqnr(run_onnx(proto, feeds), run_onnx(onnx.load(dump), feeds, fuse=False)) > 15, dump
 

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import onnx
 
-from qcompiler._registry import load_target
 from qcompiler.frontends import ml, qoperators
 from qcompiler.ir import Precision, ops, schemas, sequences
-from qcompiler.passes.canonicalize import normalize
-from qcompiler.passes.legalize.families import DECOMPOSITIONS
+from qcompiler.rewrites import normal_form
+from qcompiler.rewrites.decompositions.families import DECOMPOSITIONS
+from qcompiler.target.registry import load_target
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 TARGETS = ("tflite-int8", "tflite-micro", "tflite-ethos-u", "onnx-qdq", "onnx-qdq-tensorrt", "onnx-qdq-qnn")
 _LETTERS = {Precision.INT8: "8", Precision.INT16: "16", Precision.DYNAMIC: "d", Precision.FLOAT: "f"}
 _FOLDED = {"Constant", "Optional", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert"}
-_READ_EARLY = {*_FOLDED, "SplitToSequence", *sequences._READERS, *qoperators._READERS, *normalize._RULES}
+_READ_EARLY = {*_FOLDED, "SplitToSequence", *sequences._READERS, *qoperators._READERS, *normal_form._RULES}
 
 _INTRODUCTION = """\
 # Operators

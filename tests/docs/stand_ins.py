@@ -7,7 +7,7 @@ import onnx
 from PIL import Image
 
 import qcompiler
-from tests.support import model, run_onnx
+from tests.models import model, run_onnx
 
 IMAGES = np.random.default_rng(0).random((16, 3, 8, 8), np.float32)
 CLASSIFIER = model(

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.docs.operator_table import PAGE, page
-from tests.support import older_than
+from tests.models import older_than
 
 
 @pytest.mark.skipif(older_than("onnx", "1.24") or older_than("onnxruntime", "1.32"), reason="it lists newer ops")

@@ -1,7 +1,7 @@
 import re
 
-from qcompiler._options import SPECS
-from qcompiler._registry import target_names
+from qcompiler.options.table import SPECS
+from qcompiler.target.registry import target_names
 from tests.docs.pages import PAGES, ROOT, each, prose
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from qcompiler.backend import standard_passes
 from qcompiler.backends.tflite import table, targets
-from qcompiler.passes.legalize.registry import DECOMPOSITIONS
+from qcompiler.rewrites.decompositions.registry import DECOMPOSITIONS
 from tests.backends import test_conformance
 from tests.docs.pages import ROOT, blocks
 from tests.docs.stand_ins import CLASSIFIER
-from tests.support import build, codes, fidelity, model, tflite_operators
+from tests.models import build, codes, fidelity, model, tflite_operators
 
 DECOMPOSITION, ROW, PASS, PASS_TEST, TARGET, TARGET_TEST = (
     text for language, text in blocks(ROOT / "docs/contributing.md") if language == "python"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from qcompiler._api import gather_options
+from qcompiler.analysis.reuse import read_statistics
 from qcompiler.batch.cache import Cache
-from qcompiler.calibration.reuse import read_statistics
+from qcompiler.options.config import gather_options
 from tests.batch.support import build, project
 
 V1 = Path(__file__).with_name("v1")

@@ -6,9 +6,9 @@ import pytest
 from onnx import helper
 
 import qcompiler
-from qcompiler._limits import MAX_NODES
 from qcompiler.cli.main import main
-from tests.support import build, fidelity, model
+from qcompiler.support.limits import MAX_NODES
+from tests.models import build, fidelity, model
 
 LINEAR = "g (float[1,32] x) => (float[1,32] y) { y = MatMul(x, w) }"
 LOOP = """g (float[2] x) => (float[2] y) {

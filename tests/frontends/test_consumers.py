@@ -10,7 +10,7 @@ from flatbuffers import encode, packer, table
 
 import qcompiler
 from qcompiler.cli.main import main
-from tests.support import build, model, run, run_onnx, samples, worst_sqnr
+from tests.models import build, model, run, run_onnx, samples, worst_sqnr
 
 WIDTH, HEIGHT = 16, 8
 HEAD = """head (float[1,3,8,16] images) => (float[{shape}] y) {{
@@ -71,7 +71,7 @@ def labels(tmp_path):
 )
 def test_ultralytics_coordinates_are_fractions_of_the_image(proto, channels_last, xs):
     feeds = samples(proto, 2)
-    data = build(proto, "tflite-fp32", consumer="ultralytics", channels_last=channels_last).data
+    data = build(proto, "tflite-fp32", for_="ultralytics", channels_last=channels_last).data
     units = np.ones(12)
     units[xs], units[[x + 1 for x in xs]] = WIDTH, HEIGHT
     results = run(data, nhwc(feeds) if channels_last else feeds)
@@ -80,7 +80,7 @@ def test_ultralytics_coordinates_are_fractions_of_the_image(proto, channels_last
 
 
 def test_ultralytics_metadata_is_zipped_on_and_the_verdict_keeps_its_parts(labels):
-    result = build(yolo(), consumer="ultralytics", labels=labels("Katze", "Hündin"), no_verify=False, opt_level=1)
+    result = build(yolo(), for_="ultralytics", labels=labels("Katze", "Hündin"), no_verify=False, opt_level=1)
     facts = json.loads(member(result.data, "metadata.json"))
     assert (facts["task"], facts["imgsz"], facts["names"]) == ("detect", [8, 16], {"0": "Katze", "1": "Hündin"})
     (output,) = result.report["outputs"]
@@ -124,7 +124,7 @@ def test_pixels_normalized_as_the_mediapipe_metadata_says_give_the_sources_answe
     proto, pixels = model(CLASSIFIER, w=(4, 3, 3, 3)), np.random.default_rng(0).integers(0, 256, (8, 1, 8, 8, 3))
     inputs = (pixels[..., :: -1 if flags.get("bgr") else 1] - np.array(flags["mean"])) / flags["std"]
     feeds = [{"x": np.moveaxis(image, -1, 1).astype(np.float32)} for image in inputs]
-    data = build(proto, "tflite-fp32", consumer="mediapipe", labels=labels(*"abcd"), calibration=feeds, **flags).data
+    data = build(proto, "tflite-fp32", for_="mediapipe", labels=labels(*"abcd"), calibration=feeds, **flags).data
     mean, std = mediapipe_normalization(data)
     results = run(data, [{"x": ((image - mean) / std).astype(dtype)} for image in pixels])
     assert worst_sqnr(run_onnx(proto, feeds), results) > 60
@@ -134,15 +134,15 @@ def test_pixels_normalized_as_the_mediapipe_metadata_says_give_the_sources_answe
 @pytest.mark.parametrize(
     ("proto", "flags", "message"),
     [
-        (yolo(), {"consumer": "ultralytics", "io": "uint8"}, "float or int8"),
-        (yolo(), {"consumer": "ultralytics", "labels": "abc"}, "3 names for 2 classes"),
-        (yolo(names="{"), {"consumer": "ultralytics"}, "unreadable 'names'"),
-        (model(CLASSIFIER, w=(4, 3, 3, 3)), {"consumer": "ultralytics"}, "no class names"),
-        (yolo(), {"consumer": "mediapipe"}, "say how pixels become"),
-        (yolo(), {"consumer": "mediapipe", "io": "int8"}, "float or uint8"),
-        (yolo(), {"consumer": "mediapipe", "std": [255], "labels": "abc"}, "no output has the 3 classes"),
-        (yolo(), {"consumer": "mediapipe", "std": [255], "labels": ""}, "is empty"),
-        (model("m (float[1,4] x) => (float[1,4] y) { y = Relu(x) }"), {"consumer": "mediapipe"}, "batch of images"),
+        (yolo(), {"for_": "ultralytics", "io": "uint8"}, "float or int8"),
+        (yolo(), {"for_": "ultralytics", "labels": "abc"}, "3 names for 2 classes"),
+        (yolo(names="{"), {"for_": "ultralytics"}, "unreadable 'names'"),
+        (model(CLASSIFIER, w=(4, 3, 3, 3)), {"for_": "ultralytics"}, "no class names"),
+        (yolo(), {"for_": "mediapipe"}, "say how pixels become"),
+        (yolo(), {"for_": "mediapipe", "io": "int8"}, "float or uint8"),
+        (yolo(), {"for_": "mediapipe", "std": [255], "labels": "abc"}, "no output has the 3 classes"),
+        (yolo(), {"for_": "mediapipe", "std": [255], "labels": ""}, "is empty"),
+        (model("m (float[1,4] x) => (float[1,4] y) { y = Relu(x) }"), {"for_": "mediapipe"}, "batch of images"),
     ],
 )
 def test_what_a_consumer_would_misread_is_refused(proto, flags, message, labels):

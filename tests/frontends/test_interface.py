@@ -6,7 +6,7 @@ import pytest
 import tflite
 
 import qcompiler
-from tests.support import build, codes, model, run, run_onnx, samples, worst_sqnr
+from tests.models import build, codes, model, run, run_onnx, samples, worst_sqnr
 
 both_backends = pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq"])
 

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import qcompiler
+from tests.models import build, fidelity, model, run, run_onnx, samples
 from tests.operators import Case, ints, reals
-from tests.support import build, fidelity, model, run, run_onnx, samples
 
 ROWS, TRANSFORMS = reals(7, 4), ("NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO")
 GAPS = np.where(ROWS > 1, np.nan, ROWS)

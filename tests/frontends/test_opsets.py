@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.models import build, fidelity, model, older_than, run, run_onnx, samples
 from tests.operators import case, reals
-from tests.support import build, fidelity, model, older_than, run, run_onnx, samples
 
 
 @pytest.mark.parametrize("resize", [case("Resize", reals(1, 2, 5, 4), [1.0, 1.0, 0.6, 1.5], mode="nearest", opset=10)])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import qcompiler
-from tests.support import run, sqnr
+from tests.models import run, sqnr
 
 
 @pytest.fixture

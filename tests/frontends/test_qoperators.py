@@ -3,8 +3,8 @@ import pytest
 from onnxruntime import quantization
 
 import qcompiler
+from tests.models import codes, fidelity, model, run, samples, tflite_operators
 from tests.operators import Const, case, ints
-from tests.support import codes, fidelity, model, run, samples, tflite_operators
 
 NETWORK = model(
     """network (float[1, 3, 8, 8] x) => (float[1, 4] y) {

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import build, fidelity, model, samples
+from tests.models import build, fidelity, model, samples
 
 TARGETS = ["tflite-fp32", "tflite-int8", "onnx-qdq"]
 

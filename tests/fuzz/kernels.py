@@ -3,7 +3,7 @@
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from tests.support import KERNELS
+from tests.models import KERNELS
 
 _ROOMY_ARENA = 2**24
 

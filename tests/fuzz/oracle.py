@@ -7,16 +7,17 @@ import numpy as np
 import onnx
 
 import qcompiler
-from qcompiler._errors import InternalError
 from qcompiler.backends.tflite.micro.ethos_u import LOOKUP_TABLES
 from qcompiler.ir import Precision
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import stored
 from qcompiler.ir.sessions import open_session
+from qcompiler.scoring.probes import without_probes
+from qcompiler.support.errors import InternalError
 from tests.fuzz.conditioning import disagreement, distance, peak
 from tests.fuzz.kernels import run_tflite
 from tests.fuzz.trials import MICROCONTROLLERS
-from tests.support import KERNELS, run_onnx
+from tests.models import KERNELS, run_onnx
 
 _FLOAT_NOISE, _HALF_NOISE, _INTEGER_NOISE = 1e-5, 1e-3, 1e-2
 # How far one kernel may be from its simulation: steps of its output, and shares of that output's largest value.
@@ -57,10 +58,10 @@ def judge(trial):
 
 def _check(trial, result, sample):
     compilation, target = result._compilation, trial.options["target"]
-    graph = compilation.context.judge.without_probes(compilation.graph)
+    graph = without_probes(compilation.graph)
     names, feeds = [tensor.name for tensor in graph.outputs], stored(graph, sample)
     expected = dict(zip(names, open_session(trial.model, threads=1, optimize=False).run(None, sample)))
-    planned = compilation.inspector.planned
+    planned = compilation.planned
     nodes = (*planned.all_nodes(), *graph.all_nodes())
     rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in nodes)
     # A quantized source rounds, and the float graph that is read from it does not.

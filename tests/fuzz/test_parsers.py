@@ -6,12 +6,12 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qcompiler._config import read_config
-from qcompiler._errors import UsageError
-from qcompiler._options import SPECS, Options, parse_options
-from qcompiler._selectors import SourceIndex
 from qcompiler.ir.importer import import_graph
-from tests.support import model
+from qcompiler.options.config import read_config
+from qcompiler.options.selectors import SourceIndex
+from qcompiler.options.table import SPECS, Options, parse_options
+from qcompiler.support.errors import UsageError
+from tests.models import model
 
 seeded = settings(max_examples=300, derandomize=True, database=None, deadline=None)
 INDEX = SourceIndex(import_graph(model("g (float[2] x) => (float[2] y) { a = Relu(x) y = Add(a, x) }").graph))

@@ -27,7 +27,7 @@ class Worker:
     def call(self, function, *arguments):
         """The function's result, or None if it killed the process."""
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tests.fuzz.trials", "tests.fuzz.oracle", "qcompiler._driver"])
+        context.set_forkserver_preload(["tests.fuzz.trials", "tests.fuzz.oracle", "qcompiler.driver.compile"])
         self._pool = self._pool or ProcessPoolExecutor(1, context, _silence)
         try:
             return self._pool.submit(_timed, function, *arguments).result()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import build, codes, fidelity, model, samples
+from tests.models import build, codes, fidelity, model, samples
 
 # One step of a decoder, as exporters write it: sizes reach each Reshape through Shape.
 DECODER = """g (float[N,L,8] x, float[N,2,P,4] past) => (float[N,L,8] y, float[N,2,T,4] present) {

@@ -1,7 +1,7 @@
 import pytest
 
 import qcompiler
-from tests.support import build, fidelity, model, samples
+from tests.models import build, fidelity, model, samples
 
 SPLIT = """split (float[N, 6] x) => (float[] a, float[] b, float[] c, int64 n) {
     pairs = SplitToSequence <axis = 1> (x, two)

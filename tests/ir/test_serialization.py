@@ -4,7 +4,7 @@ import pytest
 import qcompiler
 from qcompiler.frontends.onnx_file import from_proto
 from qcompiler.ir.serialization import PROTOBUF_LIMIT, onnx_files
-from tests.support import fidelity, model, run_onnx, samples, worst_sqnr
+from tests.models import fidelity, model, run_onnx, samples, worst_sqnr
 
 LAYERS = model("g (float[1,33] x) => (float[1,33] y) { h = MatMul(x, u) y = MatMul(h, w) }", u=(33, 33), w=(33, 33))
 

@@ -3,33 +3,33 @@
 import tempfile
 from pathlib import Path
 
-from qcompiler._driver import prepare
-from qcompiler._options import parse_options
-from qcompiler._pass_manager import choose_passes, run_passes
-from qcompiler._preflight import configured_target
+from qcompiler.driver.compile import prepare
+from qcompiler.driver.pass_manager import run_passes
+from qcompiler.driver.preflight import configured_target
+from qcompiler.driver.selection import choose_passes
 from qcompiler.ir.exporter import export
 from qcompiler.ir.probing import stored
-from tests.support import lines, run_onnx, samples, worst_sqnr
+from qcompiler.options.config import gather_options
+from tests.models import lines, run_onnx, samples, worst_sqnr
 
 
 def run_until(name, proto, **options):
     """The graph and context after the named pass, with only the required passes before it."""
-    parsed = parse_options({"passes": [name], "calibration": samples(proto, 32)} | options)
+    parsed = gather_options({"passes": [name], "calibration": samples(proto, 32)} | options)
     target = configured_target(parsed)
     with tempfile.TemporaryDirectory() as scratch:
         graph, context = prepare(proto, parsed, target, Path(scratch))
         passes = choose_passes(target, parsed)
-        context.pending = passes[: [step.name for step in passes].index(name) + 1]
-        run_passes(graph, context)
+        run_passes(graph, passes[: [step.name for step in passes].index(name) + 1], context)
     return graph, context
 
 
 def to_text(graph):
     """One line a node. Interface tensors keep their names, others are numbered, and constants are `c`.
 
-    A tensor that is stored as integers shows its type, and its grid as a letter that tensors of one grid share.
+    A tensor that is stored as integers shows its type, and its scale as a letter that tensors of one scale share.
     """
-    names, grids = {tensor: tensor.name for tensor in (*graph.inputs, *graph.outputs)}, []
+    names, all_qparams = {tensor: tensor.name for tensor in (*graph.inputs, *graph.outputs)}, []
 
     def name(tensor):
         if tensor.value is not None or not tensor.name:
@@ -37,9 +37,9 @@ def to_text(graph):
         return names.setdefault(tensor, f"t{len(names) - len(graph.inputs) - len(graph.outputs)}")
 
     def typed(tensor):
-        if tensor.quant and not any(tensor.quant.same(grid) for grid in grids):
-            grids.append(tensor.quant)
-        letter = next((f" {chr(65 + i)}" for i, grid in enumerate(grids) if grid.same(tensor.quant)), "")
+        if tensor.quant and not any(tensor.quant.same(qparams) for qparams in all_qparams):
+            all_qparams.append(tensor.quant)
+        letter = next((f" {chr(65 + i)}" for i, qparams in enumerate(all_qparams) if qparams.same(tensor.quant)), "")
         return name(tensor) + ("" if tensor.storage is None else f": {tensor.storage}{letter}")
 
     return [f"{', '.join(map(typed, n.outputs))} = {n.op}({', '.join(map(name, n.inputs))})" for n in graph.nodes]

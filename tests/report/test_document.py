@@ -7,7 +7,7 @@ import pytest
 
 from qcompiler.report.histogram import Histogram
 from tests.command import classifier, detector, qcompile, stage
-from tests.support import build, model, samples, tflite_operators
+from tests.models import build, model, samples, tflite_operators
 
 
 def by_name(report):

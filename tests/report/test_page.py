@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from tests.command import detector
-from tests.support import build
+from tests.models import build
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = "</script><b id=injected>$data</b><!--<script>\u2028'"

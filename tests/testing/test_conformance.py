@@ -6,8 +6,8 @@ import pytest
 
 from qcompiler.backend import OpRule, Precision, Runner
 from qcompiler.backends.qdq.targets import QDQ
+from qcompiler.runtime.process import RuntimeProcess
 from qcompiler.testing import Conformance, Input, case
-from qcompiler.testing._conformance import Runtime
 
 # Right for Abs, wrong for Neg and fatal for Exp.
 SCRIPT = """
@@ -21,12 +21,10 @@ def load(path):
 
 
 @pytest.fixture(scope="module")
-def runtime(tmp_path_factory):
+def runner(tmp_path_factory):
     script = tmp_path_factory.mktemp("runner") / "runner.py"
     script.write_text(SCRIPT)
-    runtime = Runtime(Runner("a poor runtime", script))
-    yield runtime
-    runtime.close()
+    return Runner("a poor runtime", script)
 
 
 def kit(cases=None, **rules):
@@ -42,9 +40,10 @@ def kit(cases=None, **rules):
         (kit(), "Det", "has no case"),
         (kit(Abs=OpRule(objects=lambda node: "never")), "Abs", "no case reaches the row"),
         (kit({"Det": [case("Det", Input((2, 2)))]}), "Det", "has the shapes"),
-        (kit(), "Exp", "a poor runtime died"),
+        (kit(), "Exp", "a poor runtime cannot load .* exited with status 1"),
     ],
 )
-def test_a_fault_fails_its_row(suite, op, message, runtime, tmp_path):
-    with pytest.raises(pytest.fail.Exception, match=message):
+def test_a_fault_fails_its_row(suite, op, message, runner, tmp_path):
+    suite.target = replace(suite.target, runner=runner)
+    with RuntimeProcess() as runtime, pytest.raises(pytest.fail.Exception, match=message):
         suite.test_op(op, Precision.FLOAT, runtime, tmp_path)

@@ -10,13 +10,13 @@ _LARGEST_RATIO = 2**20  # of the steps, or requantizing would overflow 32 bits
 @graph_pass("refine-coarse", Stage.WEIGHTS)
 def refine_coarse(graph: Graph, context: Context) -> None:
     """Give an int8 Sigmoid or Tanh a finer input where its steps are too coarse for TFLite Micro's kernels."""
-    rewrite(graph, _on_a_finer_grid)
+    rewrite(graph, _on_a_finer_scale)
 
 
-def _on_a_finer_grid(b: Builder, node: Node) -> Replacement:
-    grid = node.inputs[0].quant if node.op in ("Sigmoid", "Tanh") else None
-    if grid is None or grid.dtype != np.int8 or grid.step <= _COARSEST_STEP:
+def _on_a_finer_scale(b: Builder, node: Node) -> Replacement:
+    qparams = node.inputs[0].quant if node.op in ("Sigmoid", "Tanh") else None
+    if qparams is None or qparams.dtype != np.int8 or qparams.step <= _COARSEST_STEP:
         return None
     fine = b.Convert(node.inputs[0])
-    fine.quant, fine.storage = Quant.of(max(_FINE_STEP, grid.step / _LARGEST_RATIO), 0, np.int8), grid.dtype
+    fine.quant, fine.storage = Quant.of(max(_FINE_STEP, qparams.step / _LARGEST_RATIO), 0, np.int8), qparams.dtype
     return b.Tanh(fine) if node.op == "Tanh" else b.Sigmoid(fine)

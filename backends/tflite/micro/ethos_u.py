@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qcompiler.backend import OpRule
-from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, misfit
+from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, objection
 from qcompiler.backends.tflite.ops import RULES
 from qcompiler.backends.tflite.program import Operator
 from qcompiler.backends.tflite.table import INT8
@@ -24,8 +24,8 @@ def ethos_rules() -> dict[str, OpRule]:
     return {**MICRO_RULES, **tables, "Sqrt": replace(RULES["Sqrt"], max_rank=RULES["Mul"].max_rank, cost={})}
 
 
-def ethos_misfit(operator: Operator) -> str | None:
-    return None if operator.code.title() in LOOKUP_TABLES else misfit(operator)
+def ethos_objection(operator: Operator) -> str | None:
+    return None if operator.code.title() in LOOKUP_TABLES else objection(operator)
 
 
 def cpu_notes(operators: Sequence[Operator]) -> tuple[str, ...]:

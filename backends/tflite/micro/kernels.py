@@ -63,7 +63,7 @@ KERNELS = {
 }
 
 
-def misfit(operator: Operator) -> str | None:
+def objection(operator: Operator) -> str | None:
     """Why Micro cannot run this operator."""
     code, data = operator.code, operator.inputs[_DATA_INPUT.get(operator.code, 0)]
     if code not in KERNELS:
@@ -88,7 +88,7 @@ def _row(op: str, rule: OpRule) -> OpRule:
     lacking |= {Precision.INT8, Precision.INT16} if op in _NO_INTEGERS.split() else set()
     lacking |= {Precision.INT16} if op in _NO_INT16.split() else set()
     return replace(
-        narrowed(rule, misfit),
+        narrowed(rule, objection),
         precisions=rule.precisions - lacking,
         max_rank=_ROW_RANKS.get(op, rule.max_rank),
         cost={},  # LiteRT's are those of leaving its delegate

@@ -14,7 +14,7 @@ def load(path: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
     metadata = {entry.name: bytes(model.buffers[entry.buffer].data) for entry in model.metadata if entry.buffer}
     interpreter = runtime.Interpreter.from_bytes(data, arena_size=int(metadata[b"arena_bytes"]))
     main = model.subgraphs[0]
-    inputs, outputs = ([main.tensors[i].name.decode() for i in ports] for ports in (main.inputs, main.outputs))
+    inputs, outputs = ([main.tensors[i].name.decode() for i in indices] for indices in (main.inputs, main.outputs))
 
     def run(feeds: dict[str, Any]) -> dict[str, Any]:
         for index, name in enumerate(inputs):

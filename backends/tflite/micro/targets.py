@@ -17,13 +17,13 @@ from qcompiler.backend import (
     as_bytes,
     standard_passes,
 )
-from qcompiler.backends.tflite.emit import all_operators, encoded, lower, refuse_misfits
+from qcompiler.backends.tflite.emit import all_operators, encoded, lower, refuse_objections
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.micro import c_array
 from qcompiler.backends.tflite.micro.arena import arena_bytes
 from qcompiler.backends.tflite.micro.coarse import refine_coarse
-from qcompiler.backends.tflite.micro.ethos_u import cpu_notes, ethos_misfit, ethos_rules
-from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, join_in_groups, misfit
+from qcompiler.backends.tflite.micro.ethos_u import cpu_notes, ethos_objection, ethos_rules
+from qcompiler.backends.tflite.micro.kernels import MICRO_RULES, join_in_groups, objection
 from qcompiler.backends.tflite.micro.roots import multiply_roots
 from qcompiler.backends.tflite.micro.unsigned import quantize_through_int8
 from qcompiler.backends.tflite.steep import split_steep
@@ -34,7 +34,7 @@ _ADVICE = "Try --outputs to cut the graph before them, or another --target."
 
 def emit_micro(graph: Graph, context: Context) -> Artifact:
     subgraphs = lower(graph)
-    refuse_misfits(subgraphs, misfit, _ADVICE)
+    refuse_objections(subgraphs, objection, _ADVICE)
     if sum(tensor.value.nbytes for tensor in graph.values() if tensor.value is not None) > FLATBUFFER_LIMIT // 2:
         raise CompileError("the weights take over 1 GB, which is too much for TFLite Micro. Try --target tflite-int8.")
     arena = arena_bytes(subgraphs)
@@ -50,7 +50,7 @@ def emit_micro(graph: Graph, context: Context) -> Artifact:
 
 def emit_ethos(graph: Graph, context: Context) -> Artifact:
     subgraphs = lower(graph)
-    refuse_misfits(subgraphs, ethos_misfit, _ADVICE)
+    refuse_objections(subgraphs, ethos_objection, _ADVICE)
     return Artifact(serialize(subgraphs, encoded(graph.metadata)), cpu_notes(all_operators(subgraphs)))
 
 

@@ -10,9 +10,9 @@ def quantize_through_int8(graph: Graph, context: Context) -> None:
 
 
 def _in_two_steps(b: Builder, node: Node) -> Replacement:
-    grid = node.output.quant
-    if node.op != "Convert" or node.inputs[0].quant or grid is None or grid.dtype != np.uint8:
+    qparams = node.output.quant
+    if node.op != "Convert" or node.inputs[0].quant or qparams is None or qparams.dtype != np.uint8:
         return None
     signed = b.Convert(node.inputs[0])
-    signed.quant, signed.storage = grid.stored_as(np.int8), np.dtype(np.int8)
+    signed.quant, signed.storage = qparams.stored_as(np.int8), np.dtype(np.int8)
     return b.Convert(signed)

@@ -69,7 +69,7 @@ def leaky_relu(out: Emitter, node: Node) -> None:
 @lowers("Gelu", precisions=INTEGER, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def gelu(out: Emitter, node: Node) -> None:
     approximate = node.attr("approximate") == "tanh"
-    if node.attrs.get("_tabulated"):
+    if node.marks.get("_tabulated"):
         look_up(out, node, lambda x: x * (1 + _gelu_gate(x, approximate)) / 2)
     else:
         out.add("GELU", node.inputs, node.outputs, "Gelu", Approximate=approximate)
@@ -122,8 +122,8 @@ def _long_rows(node: Node) -> str | None:
     cost={Precision.INT8: 30.0, Precision.FLOAT: 4.0},
 )
 def softmax(out: Emitter, node: Node) -> None:
-    grid = node.inputs[0].quant
-    beta = min(1.0, _COARSEST_INT16_LOGIT / grid.step) if grid and grid.dtype == np.int16 else 1.0
+    qparams = node.inputs[0].quant
+    beta = min(1.0, _COARSEST_INT16_LOGIT / qparams.step) if qparams and qparams.dtype == np.int16 else 1.0
     out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=beta)
 
 

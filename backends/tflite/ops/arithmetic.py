@@ -35,7 +35,7 @@ def mul(out: Emitter, node: Node) -> None:
 
 def _mod_objection(node: Node) -> str | None:
     floors = not node.attr("fmod") and not node.output.is_float
-    return None if floors or node.attrs.get("_positive") else "FLOOR_MOD gives the sign of the divisor"
+    return None if floors or node.marks.get("_positive") else "FLOOR_MOD gives the sign of the divisor"
 
 
 @lowers("Mod", dtypes=NUMBERS, max_rank=4, objects=_mod_objection)

@@ -53,12 +53,12 @@ def _divide_codes(out: Emitter, node: Node) -> None:
     above, below = (apply("SUB", t, out.codes(t), _zero(t)) for t in (x, divisor))
     vanished = out.add("EQUAL", [below, out.const(0)], [out.temporary(divisor, np.bool_)])
     nudge = out.add("CAST", [vanished], [out.temporary(divisor, np.int32)])
-    below = apply("ADD" if _grid(divisor).bounds[1] > 0 else "SUB", divisor, below, nudge)  # DIV stops at a zero
+    below = apply("ADD" if _qparams(divisor).bounds[1] > 0 else "SUB", divisor, below, nudge)  # DIV stops at a zero
 
-    gain, stride = _gain(2 * _grid(x).step / _grid(divisor).step / _grid(y).step)
+    gain, stride = _gain(2 * _qparams(x).step / _qparams(divisor).step / _qparams(y).step)
     halves = apply("DIV", y, apply("MUL", x, above, gain.numerator), apply("MUL", divisor, below, gain.denominator))
     strides = apply("SUB", y, halves, apply("DIV", y, halves, 2))  # DIV truncates; this rounds
-    ends = _grid(y).quantize(np.clip(_grid(y).bounds, *node.attrs.get("_clamp", (-np.inf, np.inf))))
+    ends = _qparams(y).quantize(np.clip(_qparams(y).bounds, *node.marks.get("_clamp", (-np.inf, np.inf))))
     low, high = (int(end) - _zero(y) for end in ends)
 
     def clamp(values: Slot, least: int, most: int) -> Slot:
@@ -77,13 +77,13 @@ def _gain(wanted: float) -> tuple[Fraction, int]:
     return Fraction(wanted / stride).limit_denominator(int(_LARGEST_FACTOR / max(wanted / stride, 1))), stride
 
 
-def _grid(tensor: Tensor) -> Quant:
+def _qparams(tensor: Tensor) -> Quant:
     assert tensor.quant is not None
     return tensor.quant
 
 
 def _zero(tensor: Tensor) -> int:
-    return int(_grid(tensor).zero_point.item())
+    return int(_qparams(tensor).zero_point.item())
 
 
 declare("DIV", Versions(ranks={5: 2}))

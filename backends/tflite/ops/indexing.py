@@ -10,7 +10,7 @@ from qcompiler.backends.tflite.versions import Versions, declare
 
 
 def _gather_objection(node: Node) -> str | None:
-    safe = node.attrs.get("_wrapped") or integers.is_position(node.inputs[1])
+    safe = node.marks.get("_wrapped") or integers.is_position(node.inputs[1])
     return None if safe else "GATHER takes no negative index"
 
 
@@ -21,7 +21,7 @@ def gather(out: Emitter, node: Node) -> None:
 
 
 def _scatter_objection(node: Node) -> str | None:
-    return None if node.attrs.get("_into_zeros") else "SCATTER_ND only adds its updates to zeros"
+    return None if node.marks.get("_into_zeros") else "SCATTER_ND only adds its updates to zeros"
 
 
 @lowers("ScatterND", dtypes=types("float32 int32 int64"), objects=_scatter_objection)
@@ -44,7 +44,7 @@ def nonzero(out: Emitter, node: Node) -> None:
 
 def _range_objection(node: Node) -> str | None:
     start, limit, delta = node.inputs
-    counts = start.scalar == 0 and delta.scalar == 1 and (node.attrs.get("_counts") or integers.is_position(limit))
+    counts = start.scalar == 0 and delta.scalar == 1 and (node.marks.get("_counts") or integers.is_position(limit))
     return None if counts and limit.dtype == np.int32 else "RANGE fails where ONNX gives an empty tensor"
 
 

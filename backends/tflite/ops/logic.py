@@ -24,7 +24,7 @@ _WHOLE_NUMBERS = {Precision.INT8: Quant.of(1, 0, np.int8), Precision.INT16: Quan
     *_COMPARISONS, precisions=INTEGER, scale=Scale.SAME, dtypes=NUMBERS, max_rank=4, risk="rounding changes its answers"
 )
 def compare(out: Emitter, node: Node) -> None:
-    # The quantized kernels abort or err at many scales. On one grid, codes compare as their values do.
+    # The quantized kernels abort or err at many scales. On one scale, codes compare as their values do.
     operands = [out.codes(tensor) if tensor.quant else tensor for tensor in node.inputs]
     out.add(_COMPARISONS[node.op], operands, node.outputs)
 

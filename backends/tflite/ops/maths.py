@@ -50,7 +50,7 @@ _tabulated("Sqrt", np.sqrt, _STEEP)
 
 @lowers("Exp", precisions=INTEGER, uint8=False, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def exp(out: Emitter, node: Node) -> None:
-    if node.attrs.get("_tabulated"):
+    if node.marks.get("_tabulated"):
         look_up(out, node, np.exp)
     else:
         out.add("EXP", node.inputs, node.outputs)
@@ -62,18 +62,18 @@ def _rsqrt(x: Array) -> Array:
 
 @lowers("Rsqrt", "Log", precisions=INTEGER, uint8=False, risk=_STEEP, cost=UNDELEGATED, max_rank=SCALAR_BROADCAST_RANK)
 def of_positives(out: Emitter, node: Node) -> None:
-    if node.attrs.get("_tabulated"):
+    if node.marks.get("_tabulated"):
         look_up(out, node, lambda x: (np.log if node.op == "Log" else _rsqrt)(np.maximum(x, 0)))
         return
     x = out.slot(node.inputs[0])
     if x.quant and x.quant.bounds[0] < 0:  # noise below zero would stop the kernel
         x = out.add("MAXIMUM", [x, out.like(node.inputs[0], 0)], [out.temporary(node.inputs[0])], "MaximumMinimum")
-    if not (node.attrs.get("_split") and _rsqrt_in_two_ranges(out, node, x)):
+    if not (node.marks.get("_split") and _rsqrt_in_two_ranges(out, node, x)):
         out.add(node.op.upper(), [x], node.outputs)
 
 
 def _rsqrt_in_two_ranges(out: Emitter, node: Node, x: Slot) -> bool:
-    """rsqrt(min(x / knee, 1)) * rsqrt(max(x, knee)), if x gets below the knee. Each is smooth on its own grid."""
+    """rsqrt(min(x / knee, 1)) * rsqrt(max(x, knee)), if x gets below the knee. Each is smooth on its own scale."""
     assert x.quant is not None and node.output.quant is not None
     knee = _KNEE_STEPS * x.quant.step
     if (peak := node.output.quant.bounds[1]) <= knee**-0.5:

@@ -52,7 +52,7 @@ def concat(out: Emitter, node: Node) -> None:
 
 
 def _expand_objection(node: Node) -> str | None:
-    return None if node.output.is_static or node.attrs.get("_whole") else "BROADCAST_TO takes the whole output shape"
+    return None if node.output.is_static or node.marks.get("_whole") else "BROADCAST_TO takes the whole output shape"
 
 
 @lowers("Expand", **MOVES, dtypes=COPYABLE, max_rank=8, objects=_expand_objection)

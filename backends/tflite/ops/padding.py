@@ -10,7 +10,7 @@ from qcompiler.backends.tflite.versions import Versions, declare
 
 def _pad_objection(node: Node) -> str | None:
     x, pads, mode = node.inputs[0], node.inputs[1], node.attr("mode")
-    if node.input(3) or not x.rank or (min(pads.ints) < 0 if pads.value is not None else "_growing" not in node.attrs):
+    if node.input(3) or not x.rank or (min(pads.ints) < 0 if pads.value is not None else "_growing" not in node.marks):
         return "PAD adds to every axis, and never crops"
     if mode == "reflect" and pads.value is not None:
         fits = all(isinstance(size, str) or pad < size for pad, size in zip(pads.ints, x.dims * 2))

@@ -25,7 +25,7 @@ def _kernel_positions(flag: str, nearest: bool, length: int, resized: int) -> Ar
 
 def _exact_flags(node: Node, axis: int) -> set[str]:
     """The options with which the kernel reads the same positions along this axis as the node."""
-    place, nearest = axis - 1 if node.attrs.get("_channels_last") else axis, node.attr("mode") == "nearest"
+    place, nearest = axis - 1 if node.marks.get("_channels_last") else axis, node.attr("mode") == "nearest"
     length, resized, scales = node.inputs[0].dims[place], node.output.dims[place], resampling.given_scales(node)
     if scales:
         target: int | float = _scale(node, axis)

@@ -43,12 +43,12 @@ def arranged_weights(out: Emitter, node: Node, perm: tuple[int, ...]) -> Slot:
     if quant and quant.axis is not None:
         quant = replace(quant, axis=perm.index(quant.axis))
     stored = out.const(weights.value.transpose(perm), weights.stored_dtype, quant, weights.name)
-    return _as_multiplied(out, node, stored)
+    return out.from_half(stored) if weights.half else _as_multiplied(out, node, stored)
 
 
 def _scales_input(node: Node) -> bool:
     """Whether its kernel quantizes float inputs as it runs. TRANSPOSE_CONV has no such kernel on older runtimes."""
-    return node.precision is Precision.DYNAMIC and node.op != "ConvTranspose" and not node.attrs.get("_float_inputs")
+    return node.precision is Precision.DYNAMIC and node.op != "ConvTranspose" and not node.marks.get("_float_inputs")
 
 
 def _as_multiplied(out: Emitter, node: Node, weights: Slot) -> Slot:
@@ -143,7 +143,7 @@ def _matmul_objection(node: Node) -> str | None:
     objects=_matmul_objection,
 )
 def matmul(out: Emitter, node: Node) -> None:
-    out.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMul", AdjY=node.attrs.get("_adjoint"))
+    out.add("BATCH_MATMUL", node.inputs, node.outputs, "BatchMatMul", AdjY=node.marks.get("_adjoint"))
 
 
 def _dynamic(per_tensor: int, per_channel: int) -> Callable[[Operator], int | None]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
 from qcompiler.ir import Array, Builder, Node, Replacement, Tensor, ops
+from qcompiler.support.errors import Unsupported
 
 Reader = Callable[[Builder, Node], Replacement]
 NO_STRINGS = (
@@ -21,7 +21,7 @@ def keep_precise(b: Builder, composite: str) -> None:
 
 
 def _on_raw_columns(reader: Reader) -> Reader:
-    """Until they are scaled, columns have units of their own, which no one grid serves."""
+    """Until they are scaled, columns have units of their own, which no one scale serves."""
 
     def read(b: Builder, node: Node) -> Replacement:
         if any(tensor.dtype == object for tensor in node.inputs) or any("string" in key for key in node.attrs):
@@ -100,7 +100,7 @@ def _label_encoder(b: Builder, node: Node) -> Tensor:
     table = np.append(node.attr("default_tensor", default), values).astype(values.dtype)
     found = b.cast(_matches(b, b.Unsqueeze(node.inputs[0], [-1]), keys), np.int32)
     places = b.ReduceMax(b.Mul(found, np.arange(1, len(table), dtype=np.int32)), [-1], keepdims=0)
-    return b.Gather(table, places, _wrapped=1)
+    return b.Gather(table, places, _wrapped=True)
 
 
 def required(node: Node, *names: str) -> Array:

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
-from qcompiler._errors import Unsupported
 from qcompiler.frontends.ml.features import NO_STRINGS, Reader, keep_precise, required
 from qcompiler.ir import Array, Builder, Node, Replacement, Tensor
+from qcompiler.support.errors import Unsupported
 
 _NEARLY_ZERO = 1e-7  # SOFTMAX_ZERO leaves out the scores within it
 _WINITZKI = 0.147  # the constant of his closed form for the inverse error function
@@ -60,7 +60,7 @@ def _labels(b: Builder, node: Node, winners: Tensor) -> Tensor | None:
     if node.attr("classlabels_strings"):
         raise Unsupported(NO_STRINGS)
     labels = required(node, "classlabels_ints") if _class_count(node) > 1 else np.arange(2)
-    return winners if np.array_equal(labels, np.arange(len(labels))) else b.Gather(labels, winners, _wrapped=1)
+    return winners if np.array_equal(labels, np.arange(len(labels))) else b.Gather(labels, winners, _wrapped=True)
 
 
 def _best(b: Builder, scores: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import qcompiler
-from tests.support import build, model, run_onnx, samples, worst_sqnr
+from tests.models import build, model, run_onnx, samples, worst_sqnr
 
 NET = model(
     """net (float[1,3,8,8] x) => (float[1,5] y) {

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import build, fidelity, model
+from tests.models import build, fidelity, model
 
 
 @pytest.mark.parametrize("options", [{}, {"keep_float": ["pooled"]}])

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import KERNELS, build, codes, fidelity, model
+from tests.models import KERNELS, build, codes, fidelity, model
 
 
 def scores(perm):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import KERNELS, build, fidelity, model
+from tests.models import KERNELS, build, fidelity, model
 
 
 @pytest.mark.parametrize("batch", ["2", "N"])

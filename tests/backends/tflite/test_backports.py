@@ -4,7 +4,7 @@ import pytest
 import tflite
 
 from qcompiler.backends.tflite.versions import RECENT_MARKER
-from tests.support import KERNELS, build, codes, fidelity, model, samples, tflite_operators
+from tests.models import KERNELS, build, codes, fidelity, model, samples, tflite_operators
 
 
 def is_refused_by_old_runtimes(data):

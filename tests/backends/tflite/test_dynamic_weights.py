@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import KERNELS, build, fidelity, model
+from tests.models import KERNELS, build, fidelity, model
 
 
 @pytest.mark.parametrize("group", [1, 2, 4])

@@ -8,7 +8,7 @@ import qcompiler
 from qcompiler.backend import as_bytes
 from qcompiler.backends.tflite.program import Operator, Slot, Subgraph
 from qcompiler.backends.tflite.writer import serialize
-from tests.support import build, codes, fidelity, model, run, tflite_operators
+from tests.models import build, codes, fidelity, model, run, tflite_operators
 
 NET = model(
     """net (float[1,3,7,7] image, float[1,5] extra) => (float[1,5] sum, float[1,147] flat) {

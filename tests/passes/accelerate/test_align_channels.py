@@ -2,14 +2,14 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.support import build, fused_ops, model, run, samples
+from tests.models import build, fused_ops, model, run, samples
 
 
 @pytest.mark.parametrize("weights", ["per-channel", "per-tensor"])
 def test_padded_channels_change_no_output(weights):
     source = model(
         "g (float[N,3,12,12] x) => (float[N,5,8,8] y) { c = Conv(x, first, b)  r = Relu(c)  y = Conv(r, last) }",
-        first=(16, 3, 3, 3),
+        first=np.sign(np.random.default_rng(0).standard_normal((16, 3, 3, 3))),  # exact in 7 bits
         b=(16,),
         last=(5, 16, 3, 3),
     )

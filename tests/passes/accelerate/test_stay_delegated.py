@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from tests.passes.accelerate.comparing import with_and_without
-from tests.support import model
+from tests.models import model
+from tests.passes.comparing import with_and_without
 
 
 @pytest.mark.parametrize("target", ["tflite-int8", "tflite-uint8"])

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.passes.accelerate.comparing import with_and_without
-from tests.support import fused_ops, model, tflite_operators
+from tests.models import fused_ops, model, tflite_operators
+from tests.passes.comparing import with_and_without
 
 SCALED = model(
     "g (float[N,8,32,40] x) => (float[N,8,32,40] y) { c = Conv(x, w)  s = Sigmoid(c)  m = Mul(s, k)  y = Add(m, c) }",

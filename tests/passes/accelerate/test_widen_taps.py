@@ -1,7 +1,7 @@
 import pytest
 
-from tests.passes.accelerate.comparing import with_and_without
-from tests.support import codes, model, tflite_operators
+from tests.models import codes, model, tflite_operators
+from tests.passes.comparing import with_and_without
 
 
 def stem(shape, attrs, weights):

@@ -1,5 +1,5 @@
+from tests.models import model
 from tests.passes.harness import check
-from tests.support import model
 
 
 def test_unused_branch_is_dropped():

@@ -1,8 +1,8 @@
 import numpy as np
 import onnx
 
+from tests.models import build, model, run
 from tests.passes.harness import check, run_until
-from tests.support import build, model, run
 
 
 def test_a_detour_through_double_leaves_no_cast():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tests.models import model
 from tests.passes.harness import check, run_until
-from tests.support import model
 
 IMAGE = "g (float[1,4,6,6] x) => (float[1,4,H,W] y)"
 WEIGHTS = {"w": (4, 4, 3, 3), "b": (4,), "c": (4, 1, 1), "gain": np.linspace(1, 2, 4).reshape(4, 1, 1)}

@@ -1,7 +1,7 @@
 import pytest
 
+from tests.models import model
 from tests.passes.harness import graph_fidelity, run_until
-from tests.support import model
 
 LAYER = """
     q = MatMul(x, w) k = MatMul(x, u)

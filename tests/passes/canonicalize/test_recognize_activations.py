@@ -1,7 +1,7 @@
 import pytest
 
+from tests.models import model
 from tests.passes.harness import check, run_until
-from tests.support import model
 
 NUMBERS = {"half": 0.5, "one": 1.0, "zero": 0.0, "three": 3.0, "six": 6.0, "root": 2**0.5, "inverse": 0.5**0.5}
 NUMBERS |= {"cubic": 0.044715, "slope": 0.7978845608, "rough": 1.41}

@@ -1,7 +1,7 @@
 import pytest
 
+from tests.models import model
 from tests.passes.harness import check, run_until
-from tests.support import model
 
 CENTRE = "m = ReduceMean(x, axes) d = Sub(x, m)"
 DEVIATION = "q = Pow(d, two) v = ReduceMean(q, axes) e = Add(v, eps) s = Sqrt(e)"

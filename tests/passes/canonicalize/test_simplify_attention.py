@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tests.models import model
 from tests.passes.harness import check, run_until
-from tests.support import model
 
 LOWEST = np.finfo(np.float32).min
 CAUSAL = np.where(np.tri(4), 0, -np.inf)

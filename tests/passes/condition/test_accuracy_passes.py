@@ -2,23 +2,21 @@ import numpy as np
 import onnx
 import pytest
 
-from qcompiler.calibration.synthetic import dead_leaves
-from qcompiler.passes.condition.error_feedback import round_with_feedback
+from qcompiler.data.synthetic import dead_leaves
+from qcompiler.quantization.gptq import round_with_feedback
+from tests.models import build, fidelity, fused_ops, model, samples
 from tests.passes.harness import graph_fidelity, run_until
-from tests.support import build, fidelity, fused_ops, model, samples
 
 OUTLIERS = np.where(np.arange(32) % 16 == 0, 60.0, 1.0)
 
 
-def gain(source, name, target="tflite-int8", draw=lambda x: x, also=(), **options):
+def gain(source, name, target="tflite-int8", draw=lambda x: x, **options):
     """What one pass adds, in dB on the real runtime."""
     data, fresh = (
         [{k: draw(v) for k, v in s.items()} for s in samples(source, n, seed)] for n, seed in ((48, 1), (24, 2))
     )
     before, after = (
-        fidelity(
-            source, build(source, target, calibration=data, passes=["check", *also, *extra], **options).data, fresh
-        )
+        fidelity(source, build(source, target, calibration=data, passes=["check", *extra], **options).data, fresh)
         for extra in ([], [name])
     )
     return after - before
@@ -46,7 +44,7 @@ def test_a_tensor_with_another_reader_keeps_its_range():
 def test_ranges_clip_what_the_outputs_ignore():
     reader = np.where(OUTLIERS > 1, 0, 1)[:, None] * np.random.default_rng(0).standard_normal((32, 32))
     source = model("g (float[16,32] x) => (float[16,32] y) { y = MatMul(x, w) }", w=reader)
-    assert gain(source, "mse-ranges", draw=lambda x: x * OUTLIERS.astype(np.float32), also=["measure-sensitivity"]) > 10
+    assert gain(source, "mse-ranges", draw=lambda x: x * OUTLIERS.astype(np.float32)) > 10
 
 
 @pytest.mark.parametrize("method", ["percentile", "mse"])

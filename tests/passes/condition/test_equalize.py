@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tests.models import build, fidelity, model, samples
 from tests.passes.harness import graph_fidelity, run_until
-from tests.support import build, fidelity, model, samples
 
 LOUDNESS = np.geomspace(20, 0.1, 8).reshape(8, 1, 1, 1)
 ACTIVATIONS = {

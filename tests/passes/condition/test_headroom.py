@@ -1,4 +1,4 @@
-from tests.support import build, fidelity, model, samples
+from tests.models import build, fidelity, model, samples
 
 NARROW = model("g (float[1,4] x) => (float[1,2] y) { y = MatMul(x, w) }", w=(4, 2))
 

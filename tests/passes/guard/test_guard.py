@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import qcompiler
-from qcompiler.calibration.noise import node_noise
+from qcompiler.analysis.noise import node_noise
+from tests.models import build, fidelity, model, run_onnx, samples, tflite_operators
 from tests.passes.harness import run_until
-from tests.support import build, fidelity, model, run_onnx, samples, tflite_operators
 
 CHAIN = model(
     """g (float[1,8,12,12] x) => (float[1,10] y) {
@@ -32,7 +32,7 @@ def precisions(result, op):
 
 
 def test_the_estimate_is_near_what_the_runtime_gives():
-    passes = ["measure-sensitivity", "compensate-rounding", "correct-bias"]
+    passes = ["compensate-rounding", "correct-bias"]
     graph, _ = run_until("compensate-rounding", CHAIN, passes=passes)
     estimate = -10 * np.log10(sum(node_noise(graph).values()))
     report = build(CHAIN, passes=passes, eval=samples(CHAIN, 32), no_verify=False).report
@@ -51,7 +51,11 @@ def test_a_swamped_signal_is_raised_and_the_convolutions_are_not(target):
         fidelity(SWAMPED, build(SWAMPED, target, disable_pass="guard").data) < 12 < 28 < fidelity(SWAMPED, result.data)
     )
     assert "float" not in precisions(result, "Conv")
-    assert any("guard" in node["reason"] and node["precision"] == "float" for node in result.report["nodes"])
+    assert any("mixed precision" in node["reason"] and node["precision"] == "float" for node in result.report["nodes"])
+
+
+def test_the_pass_works_alone():
+    assert fidelity(SWAMPED, build(SWAMPED, passes="guard").data) > 28
 
 
 def test_the_guard_never_overrides_a_flag():
@@ -97,6 +101,20 @@ def test_o3_is_no_worse_than_o2_and_says_what_it_kept():
     assert any("the search kept" in note for note in searched.report["notes"])
 
 
+def test_o3_keeps_what_the_metric_prefers():
+    feeds = samples(CHAIN, 4, seed=5)
+    usual = build(CHAIN).data
+    seen = []
+
+    def unlike_the_first_file(predict):
+        seen.append(np.array([result["y"] for result in predict(feeds)]))
+        return float(np.abs(seen[-1] - seen[0]).max())
+
+    searched = build(CHAIN, opt_level=3, metric=unlike_the_first_file, max_drop=10)
+    assert searched.data != usual and fidelity(CHAIN, searched.data) > fidelity(CHAIN, usual) - 3
+    assert any(note.startswith("the search kept") and " became " in note for note in searched.report["notes"])
+
+
 def test_small_probabilities_escape_the_fixed_scale_of_softmax():
     source = model("g (float[1,16] x) => (float[1,300] y) { t = MatMul(x, w)  y = Softmax(t) }", w=(16, 300))
     assert fidelity(source, build(source, opt_level=1).data) < 15 < 30 < fidelity(source, build(source).data)
@@ -107,7 +125,7 @@ def test_the_estimate_counts_errors_that_add_up_over_a_flat_image():
         "g (float[1,16,24,24] x) => (float[1,16,1,1] y) { c = Conv(x, w)  y = GlobalAveragePool(c) }", w=(16, 16, 1, 1)
     )
     flat = [{"x": np.tile(sample["x"][..., :1, :1], (24, 24))} for sample in samples(source, 32)]
-    graph, _ = run_until("measure-sensitivity", source, calibration=flat)
+    graph, _ = run_until("widen-sparse-ranges", source, calibration=flat)
     estimate = -10 * np.log10(sum(node_noise(graph).values()))
     data = build(source, passes=["check"], calibration=flat, eval=flat).data
     assert fidelity(source, data, flat) == pytest.approx(estimate, abs=4)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.models import build, codes, fidelity, model
 from tests.passes.harness import check, graph_fidelity, run_until
-from tests.support import build, codes, fidelity, model
 
 # Every axis has one size, so that a wrong order has the right shape.
 CUBE = "g (float[1,4,4,4] x, float[4,4] plane) => (float[1,4,4,4] y)"

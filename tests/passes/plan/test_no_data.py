@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qcompiler
-from tests.support import KERNELS, codes, fidelity, model, samples
+from tests.models import KERNELS, codes, fidelity, model, samples
 
 RNG = np.random.default_rng(0)
 DENSE = model(

@@ -7,7 +7,7 @@ import pytest
 
 import qcompiler
 from qcompiler.backends.tflite import targets
-from tests.support import build, fidelity, model, samples
+from tests.models import build, fidelity, model, samples
 
 LENGTH = "shape = Shape(x)  count = Gather(shape, one)  length = Cast<to=1>(count)"
 CONSTANTS = {"w": (8, 8), "v": (8, 4), "one": 1, "zero": 0, "axis": [1], "last": [-1], "floor": 1.0, "ceiling": 512.0}

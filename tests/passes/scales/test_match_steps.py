@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tests.models import build, fidelity, model
 from tests.passes.harness import run_until
-from tests.support import build, fidelity, model
 
 SHIFTED = model(
     "g (float[1,8,16,16] x) => (float[1,8,16,16] y) { t = Add(x, shift)  y = Conv<pads=[1,1,1,1]>(t, w) }",

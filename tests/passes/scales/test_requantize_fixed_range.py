@@ -1,5 +1,5 @@
+from tests.models import lines, model
 from tests.passes.harness import check, run_until, to_text
-from tests.support import lines, model
 
 WIDE = model("g (float[64] x) => (float[128] y) { s = Sigmoid(x)  y = Concat<axis=0>(s, x) }")
 NARROW = model("g (float[64] x) => (float[128] y) { s = Sigmoid(x)  p = Mul(s, s)  y = Concat<axis=0>(s, p) }")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import KERNELS, build, codes, fidelity, model, samples
+from tests.models import KERNELS, build, codes, fidelity, model, samples
 
 # `far` is a thousand times as large as `x`, and `below` never above it.
 FAR = "square = Mul(z, z)  far = Mul(square, thousand)  below = Sub(floor, far)"

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from tests.models import build, fidelity, model, samples
 from tests.passes.harness import check, run_until
-from tests.support import build, fidelity, model, samples
 
 
 def test_a_group_shares_one_grid_and_a_free_op_starts_another():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import KERNELS, build, fidelity, model, run, samples, tflite_operators
+from tests.models import KERNELS, build, fidelity, model, run, samples, tflite_operators
 
 
 @pytest.mark.parametrize("target", ["tflite-int8", "tflite-int16x8"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support import build, model, run, run_onnx, samples
+from tests.models import build, model, run, run_onnx, samples
 
 
 @pytest.mark.parametrize("target", ["tflite-int8", "onnx-qdq"])

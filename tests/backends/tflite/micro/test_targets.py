@@ -8,7 +8,7 @@ import pytest
 
 import qcompiler
 from tests.fuzz import kernels
-from tests.support import build, codes, fidelity, model, run_onnx, run_tflite, tflite_operators
+from tests.models import build, codes, fidelity, model, run_onnx, run_tflite, tflite_operators
 
 NET = model(
     """net (float[1,3,16,16] x) => (float[1,5] y) {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import KERNELS, build, fidelity, model, run, samples, tflite_operators
+from tests.models import KERNELS, build, fidelity, model, run, samples, tflite_operators
 
 BODIES = {
     "Neg": "y = Neg(x)",

@@ -1,0 +1,65 @@
+"""ONNX Runtime moves Q/DQ pairs onto float ops. A one-input Sum stops that where it does harm.
+
+A layer would get one weight scale, which may saturate. From opset 21, a signed pair would not load.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from qcompiler.backend import (
+    Builder,
+    Context,
+    Graph,
+    Node,
+    Precision,
+    Replacement,
+    Stage,
+    Tensor,
+    graph_pass,
+    ops,
+    rewrite,
+)
+
+_SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+
+
+@graph_pass("shield-float-layers", Stage.LAYOUT)
+def isolate_float_layers(graph: Graph, context: Context) -> None:
+    """Put a copy before a float op that ONNX Runtime would otherwise quantize along with its neighbours."""
+    rewrite(graph, _shield)
+
+
+def _shield(b: Builder, node: Node) -> Replacement:
+    if node.precision.static or not _exposed(node):
+        return None
+    copy = b.Sum(node.inputs[0])  # an Identity would be removed
+    b.nodes[-1].precision = Precision.FLOAT
+    return b.op(node.op, [copy, *node.operands[1:]], node.attrs, len(node.outputs))
+
+
+def _exposed(node: Node) -> bool:
+    if node.op in ops.OUTPUT_CHANNEL_AXIS:
+        return _converted(node.inputs[0], _upstream) and _converted(node.output, _downstream)
+    source = node.inputs[0].made_by("Convert") if node.op in _SEEN_THROUGH else None
+    return source is not None and source.inputs[0].stored_dtype == np.int8
+
+
+def _upstream(tensor: Tensor) -> Iterable[tuple[Node, Tensor]]:
+    return ((node, node.inputs[0]) for node in tensor.inputs if node.inputs)
+
+
+def _downstream(tensor: Tensor) -> Iterable[tuple[Node, Tensor]]:
+    return ((node, node.output) for node in tensor.consumers)
+
+
+def _converted(start: Tensor, step: Callable[[Tensor], Iterable[tuple[Node, Tensor]]]) -> bool:
+    """Whether a Q/DQ pair lies this way, past only the ops that ONNX Runtime moves pairs across."""
+    pending = [start]
+    while pending:
+        for node, tensor in step(pending.pop()):
+            if node.op == "Convert":
+                return True
+            if node.op in _SEEN_THROUGH:
+                pending.append(tensor)
+    return False

@@ -1,0 +1,1 @@
+"""Private: observing a graph on samples: ranges, histograms, sensitivities and covariances."""

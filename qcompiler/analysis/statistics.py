@@ -1,0 +1,89 @@
+"""Ranges and channel statistics, reduced inside ONNX Runtime as samples stream through it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from qcompiler.analysis.reuse import Tap, reusable
+from qcompiler.data.inputs import Feeds
+from qcompiler.ir import Array, Builder, Graph, Node, Tensor, ops
+from qcompiler.ir.annotations import Channels
+from qcompiler.ir.exporter import export
+from qcompiler.ir.probing import probe_copy, stored
+from qcompiler.ir.rewriting import insert
+from qcompiler.ir.sessions import RUNTIME_ERRORS
+from qcompiler.support.errors import UsageError, first_line
+from qcompiler.support.parallel import CORES, MOST_LANES, side_by_side
+
+_LARGE = 1 << 23  # elements of one activation
+
+
+def stream(session: Any, graph: Graph, samples: Iterable[Feeds], lanes: int = 1) -> Iterator[list[Array]]:
+    """The session's outputs for each sample, in order, with `lanes` samples running at once."""
+
+    def run(index: int, feeds: Feeds) -> list[Array]:
+        try:
+            return list(session.run(None, stored(graph, feeds)))
+        except RUNTIME_ERRORS as error:
+            if "Failed to allocate" in str(error) or "bad_alloc" in str(error):
+                raise MemoryError from error
+            raise UsageError(
+                f"the model does not run on calibration sample {index}: {first_line(error)}\n"
+                "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
+            ) from None
+
+    return side_by_side(run, enumerate(samples), lanes)
+
+
+def _lanes(graph: Graph) -> tuple[int, int]:
+    """How many samples to run at once, and the threads for each.
+
+    Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
+    """
+    lanes = min(CORES, MOST_LANES) if max(t.typical_size for t in graph.values() if t.value is None) < _LARGE else 1
+    return lanes, CORES // lanes
+
+
+def _with_reductions(graph: Graph, taps: Sequence[Tap]) -> tuple[Graph, list[Tensor]]:
+    """A copy of the graph, and in it the lows, the highs and the means of each tap in turn."""
+    b, twins = probe_copy(graph)
+    outputs = []
+    after: dict[Node, list[Node]] = {}
+    for tensor, axis in taps:
+        outputs += _reductions(b, twins[tensor], axis)
+        after.setdefault(twins[tensor].producer or b.graph.nodes[0], []).extend(b.nodes)
+        b.nodes = []
+    insert(b.graph, {}, after)
+    return b.graph, outputs
+
+
+def _reductions(b: Builder, x: Tensor, axis: int | None) -> list[Tensor]:
+    def added(op: str, *inputs: Tensor, **attrs: int) -> Tensor:  # nothing reads its shape, so none is inferred
+        b.nodes.append(Node(op, op, inputs, [Tensor(op)], attrs))
+        return b.nodes[-1].output
+
+    if axis is not None and x.rank == 1:
+        return [added("Identity", x)] * 3
+    bounds = ops.clamp_bounds(x.inputs[0]) if x.inputs else None
+    if bounds and bounds[0] == 0 and axis == 1 and x.is_static and x.rank == 4 and x.dims[0] == 1 and x.typical_size:
+        # Every scale holds zero anyway, and pools read ONNX Runtime's blocked layout without a copy.
+        return [b.const(np.zeros(x.extent(1))), added("GlobalMaxPool", x), added("GlobalAveragePool", x)]
+    axes = [] if axis is None else [b.const([other for other in range(x.rank) if other != axis])]
+    return [added(op, x, *axes, keepdims=0) for op in ("ReduceMin", "ReduceMax", "ReduceMean")]
+
+
+@reusable
+def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
+    """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
+    (probe, outputs), (lanes, threads) = _with_reductions(graph, taps), _lanes(graph)
+    lows, highs, totals, counts, sizes = np.float32(np.inf), np.float32(-np.inf), np.zeros(1), np.zeros(1), [0]
+    for results in stream(export(probe, outputs).session(threads=threads), graph, samples, lanes):
+        low, high, mean = (np.concatenate(results[kind::3], axis=None) for kind in range(3))
+        filled, sizes = ~(low > high), [each.size for each in results[::3]]  # an empty tensor reduces to +inf, -inf
+        with np.errstate(invalid="ignore"):
+            lows, highs = np.minimum(lows, low), np.maximum(highs, high)
+            totals, counts = totals + np.where(filled, mean, 0), counts + filled
+    joined = (lows, highs, totals / np.maximum(counts, 1), counts)
+    by_tap = zip(taps, *(np.split(np.atleast_1d(each), np.cumsum(sizes)[:-1]) for each in joined))
+    return {tap: Channels(low, high, mean) for tap, low, high, mean, count in by_tap if count.any()}

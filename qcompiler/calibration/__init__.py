@@ -1,1 +1,0 @@
-"""Private: reading samples, and observing a graph on them."""

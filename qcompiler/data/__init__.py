@@ -1,0 +1,1 @@
+"""Private: reading samples, checking them, and holding some out."""

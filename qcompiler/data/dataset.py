@@ -1,0 +1,106 @@
+"""The samples of a compile: those that the passes fit to, and those held out to score the file."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from qcompiler.data.inputs import Feeds, Input
+from qcompiler.data.reading import DEFAULT_MOST, read_samples
+from qcompiler.data.samples import Samples
+from qcompiler.data.synthetic import Assumption, assume, drawn_samples
+from qcompiler.ir import Precision
+from qcompiler.options.table import Options
+from qcompiler.support.errors import UsageError
+
+FEWEST_SCORED = 4  # for a gate
+FEWEST_TO_GATE = 2 * FEWEST_SCORED  # of --calib; with fewer, sparing so many would harm the scales
+_MOST_HELD_OUT, _MOST_SCORED = 8, 16
+_DRAWN = 16
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`fit` is for the passes, and `validation` scores the finished file."""
+
+    fit: Samples
+    validation: Samples
+    assumed: Assumption | None = None  # what `fit` was drawn from, if it is synthetic
+    real_validation: bool = True
+    model_inputs: Sequence[Input] = ()
+    adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
+    _steering: set[bytes] = field(default_factory=set)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.assumed is not None
+
+    @property
+    def guessed(self) -> bool:
+        """Whether `fit` was drawn from ranges that nothing states."""
+        return bool(self.assumed and self.assumed.guessed)
+
+    def feeds(self, samples: Samples) -> Iterator[Feeds]:
+        return map(self.adapt, samples)
+
+    def example(self) -> Feeds:
+        """A sample with no empty input, if one of the first few is."""
+        first = list(itertools.islice(self.feeds(self.fit), 4))
+        return next((feeds for feeds in first if all(value.size for value in feeds.values())), first[0])
+
+    def second_guess(self) -> Samples:
+        """Where ranges are only guessed: samples drawn from other usual ones, raw pixels or positive numbers."""
+        guessed = [
+            p for p in self.model_inputs if self.assumed and p.name in self.assumed.guessed and p.dtype.kind == "f"
+        ]
+        if not (self.assumed and guessed):
+            return Samples()
+        others = {p.name: (np.array(0.01), np.array(1.0 if p.channel_axis is None else 255.0)) for p in guessed}
+        return drawn_samples(self.model_inputs, {**self.assumed.ranges, **others}, FEWEST_SCORED)
+
+    def mark_seen(self, samples: Samples) -> None:
+        """These steered a choice, so a score on them may flatter."""
+        self._steering.update(map(_digest, samples))
+
+    def count_seen(self) -> int:
+        """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
+        seen = self._steering.union(() if self.synthetic else map(_digest, self.fit))
+        return sum(_digest(sample) in seen for sample in self.validation)
+
+    def count_distinct(self) -> int:
+        return len(set(map(_digest, self.validation)))
+
+
+def _digest(sample: Feeds) -> bytes:
+    digest = hashlib.sha256()
+    for value in sample.values():
+        digest.update(repr(value.shape).encode() + np.asarray(value).tobytes())
+    return digest.digest()
+
+
+def load_dataset(model_inputs: Sequence[Input], options: Options, scratch: Path, precision: Precision) -> Dataset:
+    """Where passes will learn from the samples, some are held out of them, unless --eval gives others."""
+    scored = None if options.eval is None else read_samples(options.eval, model_inputs, options, scratch, None)
+    if options.calib is None:
+        assumed = assume(model_inputs, options)
+        drawn = drawn_samples(model_inputs, assumed.ranges, (options.calib_samples or _DRAWN) + FEWEST_SCORED)
+        validation, fit = drawn.split(FEWEST_SCORED)
+        return Dataset(fit, scored or validation, assumed, real_validation=scored is not None)
+    if options.input_range:
+        raise UsageError("--input-range is for a run with no data, so it cannot go with --calib")
+    samples = read_samples(options.calib, model_inputs, options, scratch, options.calib_samples or DEFAULT_MOST)
+    if scored or not (count := _held_out(len(samples), precision)):
+        return Dataset(samples, scored or samples.spread(_MOST_SCORED))
+    validation, fit = samples.split(count)
+    return Dataset(fit, validation)
+
+
+def _held_out(total: int, precision: Precision) -> int:
+    """Static scales need every sample that can be spared. With none held out, all serve for both."""
+    if precision.static:
+        fewest = FEWEST_SCORED if total >= FEWEST_TO_GATE else int(total >= FEWEST_SCORED)
+        return min(max(total // 8, fewest), _MOST_HELD_OUT)
+    return min(total // 2, _MOST_SCORED) if precision is Precision.DYNAMIC and total >= FEWEST_TO_GATE else 0

@@ -1,0 +1,96 @@
+"""Finding samples in whatever form they come."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from qcompiler.data import arrays, image_files, images, streams
+from qcompiler.data.folders import find_samples, natural
+from qcompiler.data.inputs import Input, by_name
+from qcompiler.data.masks import without_masks
+from qcompiler.data.plausibility import check_plausible
+from qcompiler.data.samples import Samples
+from qcompiler.options import values
+from qcompiler.options.table import Options
+from qcompiler.support.errors import UsageError
+
+DEFAULT_MOST = 1000
+SUFFIXES = frozenset({*arrays.SUFFIXES, *image_files.SUFFIXES, *image_files.UNREAD_SUFFIXES, ".pb"})
+
+
+def read_samples(
+    data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None
+) -> Samples:
+    """At most `most` samples to calibrate or score on, all checked."""
+    samples = _read(data, model_inputs, options, scratch, most)
+    check_plausible(samples, model_inputs, options, _named(data))
+    return samples
+
+
+def read_every_sample(data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path) -> Samples:
+    """For a caller that pairs each with a label: none is left out, and they may be alike."""
+    samples = _read(data, model_inputs, options, scratch, None)
+    if samples.warnings:
+        raise UsageError(samples.warnings[0])
+    for load in samples.loaders:
+        load()
+    return samples
+
+
+def _named(data: Any) -> str:
+    return str(data) if isinstance(data, str | os.PathLike) else "the data"
+
+
+def _read(data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None) -> Samples:
+    if isinstance(data, str | os.PathLike):
+        samples = _from_path(values.path(data), model_inputs, options, scratch, most)
+    elif isinstance(data, Mapping) or (hasattr(data, "shape") and len(model_inputs) == 1):
+        samples = Samples(tuple(arrays.stacked(by_name(data, model_inputs, "the data"), model_inputs, "the data")))
+    elif isinstance(data, Sequence) and data and all(isinstance(item, str | os.PathLike) for item in data):
+        stored, photos = find_samples(
+            [Path(item) for item in data], "the list of files", model_inputs, options, scratch
+        )
+        samples = (
+            images.from_files(photos, "the list of files", model_inputs, options, most)
+            if photos
+            else Samples((*stored,))
+        )
+    elif isinstance(data, Sequence):
+        samples = Samples(tuple(streams.from_items(data, model_inputs)))
+    else:
+        samples = streams.read_stream(data, model_inputs, scratch, most)
+    if not samples:
+        raise UsageError(f"{_named(data)} holds no samples")
+    return samples.spread(most or len(samples))
+
+
+def _from_path(path: Path, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None) -> Samples:
+    if not path.exists():
+        raise UsageError(f"cannot read {path}: there is no such file or folder")
+    files = sample_files(path)
+    if len(files) == 1 and files[0].suffix.lower() in arrays.SUFFIXES:
+        return Samples(tuple(arrays.stack_file(files[0], model_inputs, scratch)))
+    stored, photos = find_samples(files, str(path), model_inputs, options, scratch)
+    return (
+        images.from_files(without_masks(photos), str(path), model_inputs, options, most)
+        if photos
+        else Samples((*stored,))
+    )
+
+
+def sample_files(path: Path) -> list[Path]:
+    """The visible files at or under a path. In order of name, so that sorting them into folders changes nothing."""
+    if path.is_file():
+        return [path]
+    files = []
+    for parent, folders, names in os.walk(path, followlinks=True, onerror=_unreadable):
+        real = Path(parent).resolve()
+        visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
+        folders[:] = [name for name in visible if not real.is_relative_to(Path(parent, name).resolve())]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(filter(Path.is_file, files), key=lambda file: (natural(file.stem), file))
+
+
+def _unreadable(error: OSError) -> None:
+    raise UsageError(f"cannot read {error.filename}: {error.strerror}")

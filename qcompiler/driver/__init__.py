@@ -1,0 +1,1 @@
+"""Private: one compile from start to end: the pass manager, the searches and the result."""

@@ -1,1 +1,0 @@
-"""Private: inspecting, scoring and timing finished files, whichever tool made them."""

@@ -1,0 +1,1 @@
+"""Private: what the user may ask for, from a command line, a config file or Python."""

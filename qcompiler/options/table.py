@@ -1,0 +1,193 @@
+"""Every option, once: the command line, config files and `compile()` all read this table."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from qcompiler.options import values
+from qcompiler.support.errors import UsageError, nearest
+
+IO_TYPES = ("float", "int8", "uint8")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How an option is spelled and read."""
+
+    flags: tuple[str, ...]
+    metavar: str  # empty for a switch
+    parse: Callable[[Any], Any]
+    help: str
+    group: str
+    repeats: bool = False
+    is_path: bool = False  # in a config file, relative to that file
+
+
+def _group(title: str) -> Callable[..., Any]:
+    def option(flags: str, metavar: str, parse: Any, help: str, default: Any = None, **more: bool) -> Any:
+        if isinstance(parse, tuple):
+            metavar, parse = "|".join(parse), values.choice(*parse)
+        spec = Spec(tuple(flags.split()), metavar, parse, help, title, **more)
+        return field(default=() if spec.repeats else default if metavar else False, metadata={"spec": spec})
+
+    return option
+
+
+_main, _data, _interface = _group("main options"), _group("data"), _group("interface")
+_quant, _gates, _debug = _group("quantization"), _group("gates"), _group("passes and debugging")
+_selectors = values.many(values.text)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for. None means that a choice is left to the compiler."""
+
+    # fmt: off
+    output: Path | None = _main(
+        "-o --output", "FILE", values.file_path, "default: model.int8.tflite and so on, in this folder", is_path=True)
+    target: str = _main("--target", "NAME", values.text, "see `qcompile targets`; default: tflite-int8", "tflite-int8")
+    opt_level: int = _main(
+        "-O --opt-level", "0|1|2|3", values.integer(0, 3), "0 legal, 1 fast, 2 accurate (default), 3 searched", 2)
+    report: tuple[Path, ...] = _main(
+        "--report", "FILE.json|.html", values.many(values.report_path), "write a report", repeats=True, is_path=True)
+
+    calib: Any = _data(
+        "--calib", "PATH", values.data, "images, .npz, .npy or test_data_set_* folders to calibrate on", is_path=True)
+    eval: Any = _data("--eval", "PATH", values.data, "data to score on; default: held-out samples", is_path=True)
+    calib_samples: int | None = _data("--calib-samples", "N", values.integer(1), "use at most N calibration samples")
+    mean: tuple[float, ...] | None = _data(
+        "--mean", "M[,M,M]", values.numbers, "an input is (pixel - mean) / std, with pixels in 0..255")
+    std: tuple[float, ...] | None = _data("--std", "S[,S,S]", values.positive_numbers, "see --mean")
+    bgr: bool = _data("--bgr", "", values.switch, "the model takes blue first; --mean and --std are in that order")
+    resize: str = _data("--resize", "", ("stretch", "crop", "letterbox"), "how an image is fitted", "stretch")
+    input_range: tuple[tuple[str, tuple[float, float]], ...] = _data(
+        "--input-range", "[NAME=]LO,HI", values.input_ranges, "the inputs' range, for a run with no data", repeats=True)
+
+    shape: tuple[tuple[str, tuple[int, ...]], ...] = _interface(
+        "--shape", "NAME=1,3,224,224", values.named(values.shape), "fix an input's shape", repeats=True)
+    dim: tuple[tuple[str, int], ...] = _interface(
+        "--dim", "NAME=N", values.named(values.integer(0)), "fix a symbolic dimension everywhere", repeats=True)
+    set_input: tuple[tuple[str, Any], ...] = _interface(
+        "--set-input", "NAME=VALUE", values.named(values.literal), "freeze an input", repeats=True)
+    outputs: tuple[str, ...] = _interface(
+        "--outputs", "NAME,...", values.many(values.text), "cut the graph at these tensors", repeats=True)
+    io: str | None = _interface("--io", "", IO_TYPES, "the type of float inputs and outputs")
+    input_type: str | None = _interface("--input-type", "", IO_TYPES, "--io for inputs alone")
+    output_type: str | None = _interface("--output-type", "", IO_TYPES, "--io for outputs alone")
+    channels_last: bool = _interface("--channels-last", "", values.switch, "image-like inputs and outputs become NHWC")
+    pixel_input: bool = _interface(
+        "--pixel-input", "", values.switch, "take uint8 NHWC pixels, with --mean, --std and --bgr folded in")
+    consumer: str | None = _interface("--for", "", ("ultralytics", "mediapipe"), "follow a consumer's conventions")
+    labels: Path | None = _interface(
+"--labels", "FILE", values.path, "class names, one a line, for --for", is_path=True)
+    runtime_version: tuple[int, int] | None = _interface(
+        "--runtime-version", "X.Y", values.version, "the oldest TFLite runtime that must load the file")
+    opset: int | None = _interface("--opset", "N", values.integer(13, 27), "the ONNX opset to write; default: 17")
+
+    weights: str | None = _quant("--weights", "", ("per-channel", "per-tensor"), "default: per-channel")
+    activations: str | None = _quant("--activations", "", ("asymmetric", "symmetric"), "default: asymmetric")
+    ranges: str = _quant(
+        "--ranges", "", ("auto", "minmax", "percentile", "mse"), "how an activation's range is chosen", "auto")
+    fixed_range: str = _quant(
+        "--fixed-range", "", ("auto", "requantize", "unify", "float"), "for a Sigmoid that feeds a Concat", "auto")
+    keep_float: tuple[str, ...] = _quant(
+        "--keep-float", "SEL", _selectors,
+        "a name, a glob, re:, op:, module:, from:, after:, until: or between:A..B", repeats=True)
+    keep_int16: tuple[str, ...] = _quant("--keep-int16", "SEL", _selectors, "as --keep-float", repeats=True)
+    keep_int8: tuple[str, ...] = _quant("--keep-int8", "SEL", _selectors, "as --keep-float", repeats=True)
+    integer_only: bool = _quant("--integer-only", "", values.switch, "no float op inside; int16 where it is needed")
+    min_sqnr: float | None = _quant(
+        "--min-sqnr", "DB", values.number, "raise as little as possible until every output reaches this, or fail")
+
+    fail_under: float | None = _gates("--fail-under", "DB", values.number, "exit 1 below this SQNR")
+    strict: bool = _gates("--strict", "", values.switch, "exit 1 on any warning or an unverified file")
+
+    passes: tuple[str, ...] = _debug(
+        "--passes", "NAME,...", values.words, "run these, beside the required ones, in place of -O's", repeats=True)
+    disable_pass: tuple[str, ...] = _debug("--disable-pass", "NAME", values.words, "skip a pass", repeats=True)
+    dump_ir: Path | None = _debug("--dump-ir", "DIR", values.path, "write ONNX after each pass", is_path=True)
+    verify_each: bool = _debug("--verify-each", "", values.switch, "check and run the graph after each pass")
+    time_passes: bool = _debug("--time-passes", "", values.switch, "print the time that each pass takes")
+    no_verify: bool = _debug("--no-verify", "", values.switch, "do not run the compiled file")
+    # fmt: on
+
+    config: Path | None = None  # the file that some of these came from
+
+    # Python only
+    example_inputs: Any = None
+    metric: Callable[..., float] | None = None
+    max_drop: float | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        """Under their config keys. Data that was passed in memory is only named."""
+        return {_key(name): _plain(getattr(self, name)) for name in SPECS}
+
+
+SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if f.metadata}
+_PYTHON_ONLY: dict[str, Callable[[Any], Any]] = {
+    "example_inputs": lambda value: value,
+    "metric": values.function,
+    "max_drop": values.number,
+}
+
+
+def _key(name: str) -> str:
+    return "for" if name == "consumer" else name
+
+
+# The field behind each key that a user may write. `for` is no name for a field, and Python needs `for_`.
+FILE_KEYS = {_key(name): name for name in (*SPECS, *_PYTHON_ONLY)} | {"calibration": "calib"}
+KEYWORDS = FILE_KEYS | {"for_": "consumer"}
+
+
+def by_option_name(given: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    """The values that are not None, under their field names. Of two keys for one option, neither may win."""
+    used: dict[str, str] = {}
+    for key in given:
+        if key not in keys:
+            raise UsageError(f"unknown option '{key}'. {nearest(key, keys)}")
+        if given[key] is not None and (first := used.setdefault(keys[key], key)) != key:
+            raise UsageError(f"'{first}' and '{key}' are two spellings of one option: give only one")
+    return {name: given[key] for name, key in used.items()}
+
+
+def option_flag(name: str) -> str:
+    return SPECS[name].flags[-1] if name in SPECS else name
+
+
+def is_given(options: Options, name: str) -> bool:
+    """Whether the option differs from its default."""
+    value, default = getattr(options, name), getattr(Options, name)
+    return value is not None if default is None else bool(value != default)
+
+
+def parse_value(name: str, value: Any) -> Any:
+    """One option's value, typed on a command line or given as a Python or TOML value."""
+    try:
+        return SPECS[name].parse(value) if name in SPECS else _PYTHON_ONLY[name](value)
+    except ValueError as error:
+        raise UsageError(f"{option_flag(name)}: {error}") from None
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    """From values under their field names. None stands for the default."""
+    options = Options(**{name: parse_value(name, value) for name, value in given.items() if value is not None})
+    if (options.metric is None) != (options.max_drop is None):
+        raise UsageError("metric and max_drop go together: the metric may fall by at most max_drop")
+    if options.integer_only and (options.keep_float or options.fixed_range == "float"):
+        raise UsageError("--integer-only forbids the float ops that were asked for; --keep-int16 can stand in for them")
+    if options.labels and not options.consumer:
+        raise UsageError("--labels is read by a consumer: add --for mediapipe or --for ultralytics")
+    if options.pixel_input and options.input_type not in (None, "uint8"):
+        raise UsageError(f"--pixel-input makes image inputs uint8, so --input-type cannot be {options.input_type}")
+    return options
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"

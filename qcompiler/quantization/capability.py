@@ -1,0 +1,62 @@
+"""Which precisions a node can take on the target."""
+
+from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.target.target import Context
+
+TINY_WEIGHTS = 0.01  # a layer with no more than this share of the model's weights may keep them in float
+_EXACT = ("ConvInteger", "MatMulInteger", ops.ON_INTEGERS)
+
+
+def objection_to(node: Node, precision: Precision, context: Context) -> str | None:
+    """Why the node cannot run at this precision."""
+    rule = context.rule(node)
+    if precision is Precision.FLOAT:
+        return "--integer-only forbids float" if context.target.integer_only else None
+    if node.fragile in _EXACT:
+        return f"it is part of a {node.fragile}, which must be exact"
+    if precision is Precision.DYNAMIC and is_lookup(node):
+        return objection_to(node, Precision.FLOAT, context)
+    if precision not in rule.precisions:
+        return f"{context.target.name} has no {precision} kernel for {node.op}"
+    if node.op in ops.OUTPUT_CHANNEL_AXIS and not ops.has_weights(node):
+        return "its weights are not constant"
+    if precision is Precision.DYNAMIC and context.target.integer_only:
+        return "--integer-only forbids float"
+    before, node.precision = node.precision, precision
+    try:
+        return rule.objects_quantized(node) if rule.objects_quantized else None
+    finally:
+        node.precision = before
+
+
+def is_lookup(node: Node) -> bool:
+    """A Gather of rows from an embedding table."""
+    table = node.inputs[0].value if node.op == "Gather" else None
+    return (
+        table is not None
+        and table.dtype.kind == "f"
+        and table.ndim == 2
+        and table.size >= 4096
+        and node.attr("axis") == 0
+    )
+
+
+def above_int8(node: Node, context: Context) -> Precision | None:
+    """The lowest step of the target's ladder that the node can take."""
+    ladder = (Precision.INT16,) if context.target.integer_only else context.target.ladder
+    if node.fragile == ops.ON_RAW_COLUMNS and not context.target.integer_only:
+        return Precision.FLOAT
+    return next((higher for higher in ladder if not objection_to(node, higher, context)), None)
+
+
+def unquantized(node: Node, context: Context) -> Precision:
+    """Float activations, with integer weights where the node has any."""
+    return Precision.FLOAT if objection_to(node, Precision.DYNAMIC, context) else Precision.DYNAMIC
+
+
+def assign(node: Node, precision: Precision, reason: str) -> None:
+    node.precision, node.reason = precision, reason
+
+
+def quantized_layers(graph: Graph) -> list[Node]:
+    return [node for node in graph.all_nodes() if node.precision is not Precision.FLOAT and ops.has_weights(node)]

@@ -1,0 +1,61 @@
+"""The scale of a node's weights."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qcompiler.ir import Node, Precision, Quant, ops
+from qcompiler.ir.quant import SMALLEST_SCALE
+from qcompiler.target.rules import Ratio
+from qcompiler.target.target import Context
+
+_BIAS_ROOM = 2.0**30  # half of int32, which leaves the rest to the products
+_WIDE_BIAS_ROOM = 2.0**38  # kernels with int64 biases rescale a sum of 40 bits
+
+
+def natural_qparams(node: Node, context: Context) -> Quant:
+    """Symmetric, and as fine as the weights allow."""
+    scheme, weights, axis = context.target.scheme, node.inputs[1], ops.OUTPUT_CHANNEL_AXIS[node.op]
+    # Only the dense kernels of a target with a fast limit have trouble with signed weights.
+    dense = node.precision.static and not ops.is_channelwise(node)
+    narrow = scheme.fast_weight_limit if dense and node.marks.get("_narrow_weights") else None
+    unsigned = (
+        scheme.unsigned_weights and node.precision.static and (not scheme.fast_weight_limit or (dense and not narrow))
+    )
+    dtype = np.dtype(np.uint8 if unsigned else np.int8)
+    if (pin := weights.pinned) and pin.axis in (None, axis) and (scheme.per_channel or pin.axis is None):
+        if unsigned or not pin.stored_as(np.int8).zero_point.any():
+            return pin.stored_as(dtype)
+        context.warn(
+            f"{context.target.name} takes only symmetric weights, so the source's asymmetric ones are rounded again"
+        )
+    rule, values = context.rule(node), weights.array
+    per_channel = scheme.per_channel and node.precision not in rule.per_tensor_weights and values.shape[axis] > 1
+    if node.op == "ConvTranspose" and node.attr("group") > 1:
+        per_channel = False
+    others = tuple(other for other in range(values.ndim) if other != axis or not per_channel)
+    peak = np.maximum(values.max(others), -values.min(others))
+    scale = np.where(peak > 0, peak, peak.max() or 1.0) / (narrow or 127)  # a pruned channel needs a normal scale too
+    return Quant.of(np.maximum(scale, SMALLEST_SCALE), 128 * unsigned, dtype, axis if per_channel else None)
+
+
+def weight_qparams(node: Node, context: Context) -> Quant:
+    """The natural scale, widened in the channels whose bias would overflow."""
+    qparams = node.rounding.quant if node.rounding else natural_qparams(node, context)
+    bias, x = node.input(2), node.inputs[0]
+    if bias is None or x.quant is None:
+        return qparams
+    wide = node.precision is Precision.INT16 and context.target.scheme.wide_bias
+    least = np.abs(bias.array) / (x.quant.step * (_WIDE_BIAS_ROOM if wide else _BIAS_ROOM))
+    return replace(
+        qparams, scale=np.asarray(np.maximum(qparams.scale, least.max() if qparams.axis is None else least), np.float32)
+    )
+
+
+def input_scales(node: Node, ratio: Ratio, context: Context) -> list[float]:
+    """What the limit applies to: each input's scale, or their product."""
+    scales = [tensor.quant.step for tensor in ops.data_inputs(node) if tensor.quant]
+    if node.op in ops.OUTPUT_CHANNEL_AXIS:
+        scales.append((node.inputs[1].quant or weight_qparams(node, context)).step)
+    return [math.prod(scales)] if ratio.product else scales

@@ -1,0 +1,1 @@
+"""Private: writing an op as simpler ones, ONNX to ONNX."""

@@ -1,0 +1,1 @@
+"""Private: running compiled files on their runtimes, in a child process."""

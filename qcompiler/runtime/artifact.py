@@ -1,0 +1,48 @@
+"""A compiled model in memory, and the script that runs it once it is a file."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qcompiler.support.files import Chunk
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A compiled model, as chunks that are written one after another so that weights are never joined in memory."""
+
+    chunks: Sequence[Chunk]
+    notes: tuple[str, ...] = ()  # lines for the summary
+    # For an output whose files depend on its name: a C array and its header, or a model with external data.
+    layout: Callable[[str], Mapping[str, Iterable[Chunk]]] | None = None
+
+    def files(self, name: str) -> Mapping[str, Iterable[Chunk]]:
+        """The files to write for an output of this name, that one last."""
+        return self.layout(name) if self.layout else {name: self.chunks}
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How compiled files are run for verification, in a child process.
+
+    `script` is a Python file that imports only numpy and the runtime. It defines `load(path)`, which returns a
+    function from a dict of input arrays to a dict of output arrays, in the types that the file stores.
+    """
+
+    name: str
+    script: Path
+    requires: str | None = None  # a module without which files stay unverified
+    fallback: Runner | None = None  # the nearest runtime, which then scores them; with none, a simulation does
+
+
+def available(runner: Runner | None) -> bool:
+    return runner is not None and (runner.requires is None or importlib.util.find_spec(runner.requires) is not None)
+
+
+def nearest_installed(runner: Runner | None) -> Runner | None:
+    while runner is not None and not available(runner):
+        runner = runner.fallback
+    return runner

@@ -1,0 +1,58 @@
+"""The process that holds a runtime: child.py SCRATCH. It imports only numpy and the runtime, which may abort.
+
+Each message names a folder in SCRATCH with job.json and the inputs 0.npz, 1.npz and so on. Results go beside them.
+"""
+
+import json
+import runpy
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+_WARM_UP_RUNS, _FEWEST_RUNS, _SECONDS = 2, 5, 1.0
+_script = cache(runpy.run_path)
+
+
+def _feeds(job: dict[str, Any], folder: Path, index: int) -> dict[str, Any]:
+    with np.load(folder / f"{index}.npz") as arrays:
+        return {name: arrays[f"arr_{i}"] for i, name in enumerate(job["inputs"])}
+
+
+def _run(job: dict[str, Any], folder: Path) -> None:
+    run = _script(job["script"])["load"](job["model"])
+    (folder / "loaded").touch()
+    for index in range(job["count"]):
+        results = run(_feeds(job, folder, index))
+        try:
+            np.savez(folder / f"{index}.out.npz", *(results[name] for name in job["outputs"]))
+        except OSError as error:
+            sys.exit(error.errno)  # by which the parent tells a full disk from a bad model
+
+
+def _time(job: dict[str, Any], folder: Path) -> None:
+    run, facts = _script(job["script"])["start"](job["model"], _feeds(job, folder, 0), job["threads"])
+    for _ in range(_WARM_UP_RUNS):
+        run()
+    milliseconds: list[float] = []
+    deadline = time.perf_counter() + (0 if job["runs"] else _SECONDS)
+    while len(milliseconds) < (job["runs"] or _FEWEST_RUNS) or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        milliseconds.append(1000 * (time.perf_counter() - start))
+    (folder / "result.json").write_text(json.dumps(facts | {"milliseconds": milliseconds}))
+
+
+def serve(scratch: Path, messages: SimpleQueue[str]) -> None:
+    while folder := scratch / messages.get():
+        job = json.loads((folder / "job.json").read_text())
+        {"run": _run, "time": _time}[job["task"]](job, folder)
+        print("qcompiler: the job is done", flush=True)
+
+
+if __name__ == "__main__":
+    serve(Path(sys.argv[1]), globals()["MESSAGES"])

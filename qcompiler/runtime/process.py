@@ -1,0 +1,89 @@
+"""The one way to drive a runtime: jobs for a child process, where a kernel that aborts harms nothing."""
+
+import json
+import os
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qcompiler.data.inputs import Feeds
+from qcompiler.runtime.artifact import Runner
+from qcompiler.support.errors import CompileError
+from qcompiler.support.files import NO_ROOM, scratch_folder
+from qcompiler.support.limits import MAX_RUN_SECONDS
+from qcompiler.support.processes import Child, cause_of_death, python_child
+
+_DONE = b"qcompiler: the job is done"  # as child.py prints it
+
+
+class RuntimeFailure(CompileError):
+    """The runtime refused the file, or died on it."""
+
+
+class RuntimeProcess(ExitStack):
+    """It takes one job at a time until its `with` block ends. If a job kills the child, the next starts another."""
+
+    _child: Child | None = None
+
+    def run(self, runner: Runner, model: Path, samples: Iterable[Feeds], outputs: Sequence[str]) -> Iterator[Feeds]:
+        """The outputs for each sample. The child starts at once, so the caller can work beside it."""
+        folder, count = self._submit("run", runner.script, model, samples, {"outputs": list(outputs)})
+
+        def results() -> Iterator[Feeds]:
+            if cause := self._wait(runner.name, MAX_RUN_SECONDS * (count + 1)):
+                action = "run" if (folder / "loaded").exists() else "load"
+                raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause}")
+            for index in range(count):
+                with np.load(folder / f"{index}.out.npz") as arrays:
+                    yield {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}
+
+        return results()
+
+    def time(self, name: str, profiler: Path, model: Path, feeds: Feeds, threads: int, runs: int | None) -> Any:
+        """The `milliseconds` of each run, beside the profiler's facts. Without `runs`, for about a second."""
+        folder, _ = self._submit("time", profiler, model, [feeds], {"threads": threads, "runs": runs})
+        if cause := self._wait(name, threading.TIMEOUT_MAX):
+            raise RuntimeFailure(f"{name} cannot run {model}: {cause}")
+        return json.loads((folder / "result.json").read_text())
+
+    def _submit(
+        self, task: str, script: Path, model: Path, samples: Iterable[Feeds], settings: Mapping[str, Any]
+    ) -> tuple[Path, int]:
+        if self._child is None:
+            self._scratch = self.enter_context(scratch_folder())
+            script_of_child = Path(__file__).with_name("child.py")
+            self._child = self.enter_context(python_child(script_of_child, [self._scratch], self._scratch))
+        folder, inputs, count = Path(tempfile.mkdtemp(dir=self._scratch)), list[str](), 0
+        for feeds in samples:
+            np.savez(folder / f"{count}.npz", *feeds.values())
+            inputs, count = list(feeds), count + 1
+        job = {"task": task, "script": str(script), "model": str(model), "inputs": inputs, "count": count, **settings}
+        (folder / "job.json").write_text(json.dumps(job))
+        self._child.tell(folder.name)
+        return folder, count
+
+    def _wait(self, name: str, seconds: float) -> str | None:
+        """Until the job is done. If the child dies instead, the cause."""
+        child, log = self._child, b""
+        assert child is not None and child.stdout is not None
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), child.kill)
+        timer.start()
+        try:
+            for line in child.stdout:
+                if _DONE in line:
+                    return None
+                log = line if line.strip() else log
+            overdue = timer.finished.wait(0.1) if child.wait() else False
+        finally:
+            timer.cancel()
+        self._child = None
+        if overdue:
+            raise RuntimeFailure(f"{name} runs past the limit of {MAX_RUN_SECONDS} s for each sample")
+        if child.returncode in NO_ROOM:  # no fault of the model's
+            raise OSError(child.returncode, os.strerror(child.returncode))
+        return cause_of_death(child.returncode, log)

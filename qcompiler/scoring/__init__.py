@@ -1,0 +1,1 @@
+"""Private: what to score in each output, the source's answers, and SQNR."""

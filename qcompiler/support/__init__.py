@@ -1,0 +1,1 @@
+"""Private: errors, files, processes and text, with nothing of compilers in them."""

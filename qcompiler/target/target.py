@@ -1,0 +1,129 @@
+"""A target, its passes, and the context that they run in. The three name each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Protocol
+
+from qcompiler.data.dataset import Dataset
+from qcompiler.ir import Graph, Node, Precision
+from qcompiler.ir.rewriting import Rule
+from qcompiler.options.selectors import Selection
+from qcompiler.options.table import Options, is_given, option_flag
+from qcompiler.runtime.artifact import Artifact, Runner
+from qcompiler.runtime.file_format import FileFormat
+from qcompiler.scoring.reference import Reference
+from qcompiler.support.progress import Progress
+from qcompiler.target.rules import Costs, OpRule, Scheme
+
+
+@dataclass(frozen=True)
+class Target:
+    """Registered under its name in the `qcompiler.backends` entry-point group."""
+
+    name: str
+    summary: str
+    suffix: str  # of the default output name, such as ".int8.tflite"
+    rules: Mapping[str, OpRule]
+    passes: Sequence[Pass]
+    emit: Callable[[Graph, Context], Artifact]
+    runner: Runner | None = None
+    file_format: FileFormat | None = None  # lets inspect, compare and bench read its files
+    scheme: Scheme = Scheme()
+    ladder: tuple[Precision, ...] = (Precision.DYNAMIC, Precision.FLOAT)  # what mixed precision climbs, cheapest first
+    costs: Costs = field(default_factory=Costs)
+    decompositions: Mapping[str, Sequence[Rule]] = field(default_factory=dict)  # tried before shared ones
+    integer_only: bool = False
+    static_shapes: bool = False
+    options: frozenset[str] = frozenset()  # which of consumer, opset and runtime_version it takes
+    # Returns the target as these options change it: an older runtime has fewer kernels.
+    configure: Callable[[Target, Options], Target] | None = None
+    # What an output may end in besides the suffix, each with the extensions of the files that go beside it.
+    other_extensions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def quantizes(self) -> bool:
+        return self.scheme.precision is not Precision.FLOAT
+
+
+class Stage(IntEnum):
+    """In the order that they run. Up to GUARD the graph computes the source's float function."""
+
+    CANONICALIZE = 1
+    LEGALIZE = 2
+    PLAN = 3
+    CALIBRATE = 4
+    CONDITION = 5
+    GUARD = 6
+    SCALES = 7
+    WEIGHTS = 8
+    ACCELERATE = 9
+    LAYOUT = 10
+    CHECK = 11
+    EXPORT = 12  # how a format stores the checked graph, where that differs from the IR
+
+
+class Analysis(Protocol):
+    """Annotations that passes read. A hashable value whose fields are its parameters."""
+
+    def compute(self, graph: Graph, context: Context) -> None: ...
+
+    def drop(self, graph: Graph) -> None: ...
+
+    def serves(self, wanted: Analysis) -> bool:
+        """Whether its annotations will do for a pass that asks for that one."""
+
+
+NeededBy = Callable[[Options], str | None]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A named edit of the graph. It changes nothing else, and knows of no other pass."""
+
+    name: str
+    summary: str
+    stage: Stage
+    level: int  # the lowest -O that runs it; a pass of level 0 is needed for a legal file
+    run: Callable[[Graph, Context], None]
+    order: int | None = None  # its place in its stage, if every target gets it from `standard_passes`
+    in_float: bool = False  # it is in a quantizing stage, and float targets need it too
+    applies: Callable[[Graph, Context], bool] | None = None  # otherwise it is skipped, and so are its analyses
+    needs: tuple[Analysis, ...] = ()  # the manager computes these first, unless they still hold
+    keeps: tuple[type[Analysis], ...] = ()  # the kinds that still hold afterward; the manager drops the others
+    needed_by: NeededBy | None = None  # what would be ignored without it, which forbids disabling it
+
+
+def needed_by_flags(*names: str) -> NeededBy:
+    """For a pass that carries out these options."""
+    return lambda options: next((option_flag(name) for name in names if is_given(options, name)), None)
+
+
+def graph_pass(
+    name: str, stage: Stage, level: int = 0, **fields: Any
+) -> Callable[[Callable[[Graph, Context], None]], Pass]:
+    """Make a pass of a function, with any further `fields` of Pass. Its docstring's first line is its summary."""
+    return lambda run: Pass(name, (run.__doc__ or "").strip().partition("\n")[0], stage, level, run, **fields)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a pass may know beside the graph. It may only add warnings and notes."""
+
+    options: Options
+    target: Target
+    data: Dataset
+    reference: Reference
+    selections: Sequence[Selection] = ()
+    progress: Progress = field(default_factory=Progress)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def rule(self, node: Node) -> OpRule:
+        return self.target.rules[node.op]
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)

@@ -1,0 +1,1 @@
+"""Private: inspect, compare and bench, which take finished files."""

@@ -1,0 +1,134 @@
+"""Scoring a finished file against its source, as a compile's own validation does."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from qcompiler.data.image_flags import check_image_flags
+from qcompiler.data.inputs import Feeds
+from qcompiler.data.samples import Samples
+from qcompiler.driver.compile import prepare
+from qcompiler.driver.pass_manager import run_passes
+from qcompiler.driver.selection import choose_passes
+from qcompiler.ir import Graph
+from qcompiler.options.table import Options
+from qcompiler.runtime.process import RuntimeProcess
+from qcompiler.scoring.parts import describe
+from qcompiler.scoring.probes import probes
+from qcompiler.scoring.simulation import CannotCompare
+from qcompiler.scoring.sqnr import OutputScore, sqnr
+from qcompiler.support.errors import CompileError, UsageError, listing
+from qcompiler.support.files import scratch_folder
+from qcompiler.support.text import counted
+from qcompiler.target.target import Context
+from qcompiler.tools.formats import ModelFile, identify, open_model
+from qcompiler.tools.pairing import Pair, pair_tensors
+from qcompiler.validation.measuring import score_pairs
+from qcompiler.validation.validate import Validation, describe_poor, poor_outputs
+
+_USUAL_SAMPLES = 32
+_INPUT_SURVIVES_DB = 15.0
+
+
+def tell_apart(first: Path, second: Path) -> tuple[Path, ModelFile]:
+    """The source and the compiled file. If either could be the source, the first is."""
+    source, compiled = sorted((first, second), key=lambda path: _looks_compiled(identify(path)))
+    return source, open_model(compiled)
+
+
+def _looks_compiled(file: ModelFile | None) -> tuple[bool, ...]:
+    if file is None:  # such as a PyTorch program
+        return ()
+    contents = file.contents
+    return file.format.name != "ONNX", contents.quantized, contents.facts.get("producer") == "qcompiler"
+
+
+def compare(source: Path, file: ModelFile, options: Options) -> tuple[Validation, Context]:
+    """The context holds the warnings, and the gates to apply."""
+    # Only its first passes run, and whether it quantizes sets the bar for a good score.
+    target = min(file.targets, key=lambda each: (each.quantizes != file.contents.quantized, each.static_shapes))
+    if options.calib and options.eval:
+        raise UsageError("--calib means the same as --eval here: give only one")
+    options = replace(options, calib=None, eval=options.eval or options.calib)
+    with scratch_folder() as scratch:
+        graph, context = prepare(source, options, target, scratch)
+        # Nothing is drawn beside real samples here, so --mean and --std have no range to state.
+        check_image_flags(
+            context.data.model_inputs, replace(options, calib=options.eval), context.data.validation.from_images
+        )
+        inputs = _pair(graph, file, context, "input")
+        outputs = _study(graph, file, context)
+        try:
+            scores = _measure(graph, file, inputs, outputs, context)
+        except CannotCompare as error:
+            raise UsageError(f"ONNX Runtime cannot run {source} on these samples: {error}\nTry --eval.") from None
+    count, runtime = len(_samples(context)), file.runner.name
+    if not context.data.real_validation and target.quantizes:
+        context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
+        return Validation(True, f"runs on {runtime}", drawn=True), context
+    kind = "sample" if context.data.real_validation else "synthetic sample"
+    validation = Validation(True, f"on {runtime}, over {counted(count, kind)}", tuple(scores))
+    for score in poor_outputs(validation, context):
+        context.warn(describe_poor(score))
+    return validation, context
+
+
+def _samples(context: Context) -> Samples:
+    return context.data.validation.spread(context.options.calib_samples or _USUAL_SAMPLES)
+
+
+def _pair(graph: Graph, file: ModelFile, context: Context, side: str) -> list[Pair]:
+    contents = file.contents
+    tensors, file_tensors = (graph.inputs, contents.inputs) if side == "input" else (graph.outputs, contents.outputs)
+    pairs, guessed = pair_tensors(tensors, file_tensors, side)
+    for pair in guessed:
+        context.warn(f"the file's {side} '{pair.stored.name}' was taken for '{pair.source.name}' by its position alone")
+    if missing := [repr(t.name) for t in tensors if all(pair.source is not t for pair in pairs)]:
+        if side == "output":
+            raise CompileError(f"{file.path} lacks the source's output {listing(missing)}; --outputs names the others")
+        context.warn(f"{file.path} does not take the source's input {listing(missing)}")
+    return pairs
+
+
+def _study(graph: Graph, file: ModelFile, context: Context) -> list[Pair]:
+    """Find each output's parts. A finished file has no probes, so its outputs are scored as they are."""
+    pairs, passes = _pair(graph, file, context, "output"), choose_passes(context.target, context.options)
+    run_passes(graph, itertools.takewhile(lambda step: step.name != "study-outputs", passes), context)
+    graph.evidence = {tensor.name: [describe(tensor)] for tensor in graph.outputs}
+    selected = probes(graph, {tensor.name for tensor in graph.values()})
+    for name in selected if context.target.quantizes else ():
+        context.warn(
+            f"'{name}' lies behind a TopK or the like, where the least noise reorders rows and lowers its SQNR"
+        )
+    return pairs
+
+
+def _measure(
+    graph: Graph, file: ModelFile, inputs: Sequence[Pair], outputs: Sequence[Pair], context: Context
+) -> list[OutputScore]:
+    samples = _samples(context)
+    _check_input_ranges(inputs, next(context.data.feeds(samples)), context)
+    feeds = (
+        {pair.stored.name: pair.to_file(s[pair.source.name]) for pair in inputs} for s in context.data.feeds(samples)
+    )
+    with RuntimeProcess() as process:
+        results = process.run(file.runner, file.path, feeds, [pair.stored.name for pair in outputs])
+        pairs = (
+            (wanted, {p.source.name: p.from_file(result[p.stored.name], wanted[p.source.name]) for p in outputs})
+            for wanted, result in zip(context.reference.answers(graph, samples), results)
+        )
+        return score_pairs(pairs, graph, context)
+
+
+def _check_input_ranges(inputs: Sequence[Pair], sample: Feeds, context: Context) -> None:
+    for pair in inputs:
+        quant, value = pair.stored.quant, sample[pair.source.name]
+        if quant is None or quant.axis is not None or value.dtype.kind != "f" or not context.data.real_validation:
+            continue
+        if sqnr(value, quant.dequantize(quant.quantize(value))) < _INPUT_SURVIVES_DB:
+            low, high = quant.bounds
+            context.warn(
+                f"the file's input '{pair.stored.name}' covers {low:.4g}..{high:.4g}, and the data "
+                f"{value.min():.4g}..{value.max():.4g}; if it takes pixels, add --pixel-input with --mean and --std"
+            )

@@ -1,0 +1,60 @@
+"""Finding the backend that knows a file."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from qcompiler.runtime.artifact import Runner, available
+from qcompiler.runtime.file_format import FileContents, FileFormat
+from qcompiler.support.errors import CompileError, UsageError
+from qcompiler.target.registry import load_target, target_names
+from qcompiler.target.target import Target
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    format: FileFormat
+    targets: Sequence[Target]  # those that write this format
+
+    @cached_property
+    def contents(self) -> FileContents:
+        return self.format.read(self.path)
+
+    @property
+    def runner(self) -> Runner:
+        runner = self.format.runner
+        if not available(runner):
+            raise CompileError(f"cannot run {self.path}: {runner.name} ({runner.requires}) is not installed")
+        return runner
+
+
+def identify(path: Path) -> ModelFile | None:
+    """By the file's first bytes, whatever its name."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    for file_format, targets in _formats().items():
+        if file_format.recognizes(head):
+            return ModelFile(path, file_format, targets)
+    return None
+
+
+def open_model(path: Path) -> ModelFile:
+    if file := identify(path):
+        return file
+    raise UsageError(f"{path} is not a model in a known format ({', '.join(each.name for each in _formats())})")
+
+
+def _formats() -> dict[FileFormat, list[Target]]:
+    found: dict[FileFormat, list[Target]] = {}
+    for name in target_names():
+        with suppress(CompileError):  # a broken plugin affects no other; `qcompile targets` reports it
+            target = load_target(name)
+            if target.file_format:
+                found.setdefault(target.file_format, []).append(target)
+    return found

@@ -1,0 +1,1 @@
+"""Private: scoring a compiled file against its source, and the gates on that score."""

@@ -1,0 +1,129 @@
+"""The last step of a compile: run the file, and say what its scores mean."""
+
+from dataclasses import dataclass, replace
+
+from qcompiler.data.samples import Samples
+from qcompiler.ir import Graph
+from qcompiler.runtime.artifact import Artifact, nearest_installed
+from qcompiler.scoring.probes import without_probes
+from qcompiler.scoring.simulation import SIMULATION, CannotCompare
+from qcompiler.scoring.sqnr import LOW_DB, RUINED_DB, OutputScore
+from qcompiler.support.errors import listing
+from qcompiler.support.text import counted
+from qcompiler.target.target import Context, Target
+from qcompiler.validation.measuring import measure, run_file
+
+FLOAT_DB = 30.0  # below this, a float file is noisy
+
+
+@dataclass(frozen=True)
+class Validation:
+    verified: bool  # the file ran on its own runtime, beside the source
+    basis: str  # what was run, in words
+    measured: tuple[OutputScore, ...] = ()
+    drawn: bool = False  # on inputs that can show an integer file to be ruined, but not to be good
+
+    @property
+    def scores(self) -> tuple[OutputScore, ...]:
+        """Empty where nothing can be said of quality."""
+        return () if self.drawn else self.measured
+
+    @property
+    def ruined(self) -> list[OutputScore]:
+        return [score for score in self.measured if score.sqnr_db < RUINED_DB]
+
+
+def validate(artifact: Artifact, graph: Graph, in_float: Graph, context: Context) -> tuple[Validation, Context]:
+    """`artifact` is the file to ship. `graph` may have probes as extra outputs, and so may its float form.
+
+    That form stands in for a source that ONNX Runtime cannot run, and does so in the context that is returned.
+    """
+    target, data = context.target, context.data
+    if context.options.no_verify:
+        return Validation(False, "unverified, as asked"), context
+    runner, bare = nearest_installed(target.runner), without_probes(graph)
+    runtime, own = runner.name if runner else SIMULATION, runner is not None and runner is target.runner
+    if not own:
+        context.warn(f"the file is unverified: {_why_not_run(target)}, so it was scored on {runtime}")
+    try:
+        probed = artifact if bare is graph else target.emit(graph, context)
+        scores, context = _measure_or_stand_in(probed, graph, in_float, context)
+    except CannotCompare as error:
+        return _only_loaded(artifact, bare, context, error), context
+    if bare is not graph:
+        _run(artifact, bare, context, data.validation)
+    verified = own and context.reference.stand_in is None
+    if not data.real_validation and target.quantizes:
+        basis = f"runs on {runtime}; synthetic inputs say nothing of its quality"
+        return Validation(verified, basis, scores, drawn=True), context
+    return Validation(verified, f"on {runtime}, over {_describe_samples(context)}", scores), context
+
+
+def _why_not_run(target: Target) -> str:
+    return f"{target.runner.requires} is not installed" if target.runner else f"{target.name} has no runner"
+
+
+def _measure_or_stand_in(
+    artifact: Artifact, graph: Graph, in_float: Graph, context: Context
+) -> tuple[tuple[OutputScore, ...], Context]:
+    try:
+        return _measure(artifact, graph, context), context
+    except CannotCompare as error:
+        if context.reference.stand_in is not None or not context.target.quantizes:
+            raise
+        context = replace(context, reference=replace(context.reference, stand_in=in_float))
+        scores = _measure(artifact, graph, context)
+        context.warn(f"the file was scored against its own float graph, as ONNX Runtime cannot run the source: {error}")
+        return scores, context
+
+
+def _measure(artifact: Artifact, graph: Graph, context: Context) -> tuple[OutputScore, ...]:
+    data = context.data
+    scores = measure(artifact, graph, context, data.validation)
+    if any(score.sqnr_db < RUINED_DB for score in scores) and not data.real_validation and data.second_guess():
+        again = measure(artifact, graph, context, data.second_guess())  # the first guess may be at fault
+        scores = [max(pair, key=lambda score: score.sqnr_db) for pair in zip(scores, again)]
+    return tuple(scores)
+
+
+def _only_loaded(artifact: Artifact, graph: Graph, context: Context, error: CannotCompare) -> Validation:
+    inputs = "these samples" if context.data.real_validation else "synthetic inputs"
+    if (runner := nearest_installed(context.target.runner)) is None:
+        context.warn(f"nothing was checked, since ONNX Runtime cannot run the model on {inputs}: {error}")
+        return Validation(False, "unverified")
+    _run(artifact, graph, context, Samples())
+    context.warn(f"only loading was checked, since ONNX Runtime cannot run the source on {inputs}: {error}")
+    return Validation(False, f"loads on {runner.name}")
+
+
+def _run(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> None:
+    with run_file(artifact, graph, context, samples) as results:
+        next(results, None)
+
+
+def _describe_samples(context: Context) -> str:
+    data, count = context.data, len(context.data.validation)
+    if not data.real_validation:
+        return counted(count, "synthetic sample")
+    if not context.target.quantizes:  # nothing was fitted to any
+        return counted(count, "sample")
+    seen = data.count_seen()
+    if 0 < seen < count:
+        return f"{count} samples, {seen} of them already seen"
+    return counted(count, "already seen sample" if seen else "unseen sample")
+
+
+def poor_outputs(validation: Validation, context: Context) -> list[OutputScore]:
+    least = RUINED_DB if validation.drawn else LOW_DB if context.target.quantizes else FLOAT_DB
+    return [score for score in validation.measured if score.sqnr_db < least]
+
+
+def describe_poor(score: OutputScore) -> str:
+    worst, state = score.worst, "is RUINED" if score.sqnr_db < RUINED_DB else "is noisy"
+    where = (
+        f" in its column{'s' * (len(worst.columns) > 1)} {listing(map(str, worst.columns))}" if worst.columns else ""
+    )
+    if any(part.tensors != worst.tensors for part in score.parts):
+        where += f" {'of' if where else 'in'} its part from {listing(map(repr, worst.tensors))}"
+    where += " at other dynamic sizes than the samples'" if worst.resized else ""
+    return f"the output '{score.name}' {state}: {score.sqnr_db:.1f} dB{where}"

@@ -1,1 +1,0 @@
-"""Private: running compiled files on their runtimes, and scoring them."""

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from qcompiler.analysis.gradients import Tracer
+from tests.models import model, samples
+from tests.passes.harness import run_until
+
+CONSTANTS = {"w": (4, 4, 3, 3), "dw": (8, 1, 3, 3), "m": (6, 6), "row": (6,), "one": [1], "three": [3], "zero": [0]}
+CONSTANTS |= {"repeats": [1, 2, 1, 3]}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Conv<strides=[2,1], pads=[1,0,1,2], dilations=[1,2]>(x, w)",
+        "y = Conv<group=4>(x, dw)",
+        "y = ConvTranspose<strides=[2,3], pads=[1,0,0,2]>(x, w)",
+        "y = ConvTranspose<strides=[2,2], group=2, output_padding=[1,1], pads=[1,1,1,1]>(x, w)",
+        "y = DepthToSpace<blocksize=2>(x)",
+        's = SpaceToDepth<blocksize=2>(x)  y = DepthToSpace<blocksize=2, mode="CRD">(s)',
+        "t = Tile(x, repeats)  s = Sin(t)  c = Cos(s)  y = LogSoftmax<axis=1>(c)",
+        "s = Sigmoid(x)  y = Mul(x, s)",
+        "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
+        "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)",
+        "p = GlobalAveragePool(x)  y = Mul(p, x)",
+        "t = MatMul(x, m)  s = Softmax(t)  y = MatMul(s, x)",
+        "y = LayerNormalization(x, row)",
+        "a, b = Split<axis=1, num_outputs=2>(x)  e = Exp(a)  d = Div(b, e)  y = Transpose<perm=[0,2,3,1]>(d)",
+        "s = Slice(x, one, three, three)  g = Gather<axis=3>(x, zero)  c = Concat<axis=3>(s, g)  y = Tanh(c)",
+    ],
+)
+def test_gradients_match_finite_differences(body):
+    source = model(f"g (float[1,4,6,6] x) => (float[N,C,H,W] y) {{ {body} }}", **CONSTANTS)
+    graph, _ = run_until("legalize", source, target="onnx")
+    tracer, (x, y) = Tracer(graph), (*graph.inputs, *graph.outputs)
+    point, direction = (sample["x"] for sample in samples(source, 2))
+    tracer.weigh_outputs([{"x": point}])
+    here, ahead, behind = tracer.forward({"x": point + step * direction} for step in (0, 1e-3, -1e-3))
+    gradients = dict(tracer.backward(here))
+    measured = np.sum(gradients[y] * (ahead[y] - behind[y])) / 2e-3
+    assert np.sum(gradients[x] * direction) == pytest.approx(measured, rel=0.01, abs=1e-3)
