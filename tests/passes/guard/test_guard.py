@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -101,18 +103,13 @@ def test_o3_is_no_worse_than_o2_and_says_what_it_kept():
     assert any("the search kept" in note for note in searched.report["notes"])
 
 
-def test_o3_keeps_what_the_metric_prefers():
-    feeds = samples(CHAIN, 4, seed=5)
-    usual = build(CHAIN).data
-    seen = []
-
-    def unlike_the_first_file(predict):
-        seen.append(np.array([result["y"] for result in predict(feeds)]))
-        return float(np.abs(seen[-1] - seen[0]).max())
-
-    searched = build(CHAIN, opt_level=3, metric=unlike_the_first_file, max_drop=10)
-    assert searched.data != usual and fidelity(CHAIN, searched.data) > fidelity(CHAIN, usual) - 3
-    assert any(note.startswith("the search kept") and " became " in note for note in searched.report["notes"])
+@pytest.mark.parametrize(("step", "kept"), [(1, "kept rounding weighted by sensitivity"), (-1, "kept nothing")])
+def test_o3_keeps_a_variant_only_if_the_metric_gains(step, kept):
+    scores = itertools.count(step=step)  # each file is better, or each worse, than the one before
+    searched = build(CHAIN, opt_level=3, metric=lambda predict: next(scores), max_drop=100, no_verify=False)
+    (note,) = (note for note in searched.report["notes"] if note.startswith("the search kept"))
+    assert kept in note.replace("wider equalization, ", "") and fidelity(CHAIN, searched.data) > 30
+    assert (searched.data == build(CHAIN).data) == (step < 0)
 
 
 def test_small_probabilities_escape_the_fixed_scale_of_softmax():
