@@ -61,6 +61,8 @@ def _trace(tensor: Tensor, depth: int) -> Columns | None:
         return _plain(tensor, node.attr("axis"), saturating=True)
     if node.op in ops.BROADCASTING:
         return _combined(node, depth)
+    if found := _of_piece(node, tensor, depth):
+        return found
     x = node.inputs[0]
     inner = _trace(x, depth + 1)
     if node.op in ops.UNARY and node.op not in _LINEAR_UNARY:
@@ -74,6 +76,43 @@ def _trace(tensor: Tensor, depth: int) -> Columns | None:
         return None
     found = _plain(tensor, -1 if axis is None else axis, None if axis is None else inner.gains, inner.saturating)
     return found and replace(found, rectified=inner.rectified and node.op in ops.MOVEMENTS | _LINEAR_UNARY)
+
+
+def _of_piece(node: Node, piece: Tensor, depth: int) -> Columns | None:
+    """A Split or Slice that takes one operand back out of a Concat has that operand's columns, not the first's."""
+    if (cut := _cut(node, piece)) is None:
+        return None
+    (axis, start), joined, axes = cut, node.inputs[0], list(range(piece.rank))  # each of the piece's axes, in `joined`
+    while transpose := joined.made_by("Transpose"):
+        perm = list(transpose.attr("perm") or range(piece.rank)[::-1])
+        joined, axes = transpose.inputs[0], [perm[each] for each in axes]
+    concat = joined.made_by("Concat")
+    if concat is None or concat.attr("axis") % piece.rank != axes[axis]:
+        return None
+    for operand in concat.inputs:
+        size = operand.dims[axes[axis]] if operand.shape else None
+        if not isinstance(size, int):
+            break
+        if start == 0 and size == piece.dims[axis] and (found := _trace(operand, depth + 1)):
+            return replace(found, axis=axes.index(found.axis))
+        start -= size
+    return None
+
+
+def _cut(node: Node, piece: Tensor) -> tuple[int, int] | None:
+    """The axis along which a Split or Slice takes a piece, and where that starts."""
+    whole = node.inputs[0]
+    if node.op not in ("Slice", "Split") or not all(tensor.shape for tensor in (whole, *node.outputs)):
+        return None
+    shorter = [axis for axis, size in enumerate(whole.dims) if size != piece.dims[axis]]
+    if len(shorter) != 1 or not isinstance(length := whole.dims[axis := shorter[0]], int):
+        return None
+    if node.op == "Split":
+        return axis, sum(earlier.extent(axis) for earlier in node.outputs[: node.outputs.index(piece)])
+    starts, steps = node.inputs[1], node.input(4)
+    if starts.value is None or starts.value.size != 1 or (steps and (steps.value is None or steps.ints[0] != 1)):
+        return None
+    return axis, starts.ints[0] + (length if starts.ints[0] < 0 else 0)
 
 
 def _norms(weights: Tensor, axis: int) -> Array | None:

@@ -106,3 +106,15 @@ def test_a_quiet_column_that_often_fires_is_scored_apart(tail):
     expected = expected.reshape(200, 2, 3) if "Reshape" in tail else expected
     constants = {"zero": [0], "one": [1], "three": [3], "six": [6], "rows": [1, 2, 3], "w": (6, 6)}
     assert scores(f"g (float[1,6] x) => (y) {{ {tail} }}", expected, noisy(expected, 1), **constants)[3,] < 0
+
+
+@pytest.mark.parametrize("cut", ["boxes, y = Split<axis=2>(rows, sizes)", "y = Slice(rows, start, end, last)"])
+def test_class_scores_taken_back_out_of_a_concat_are_still_of_one_kind(cut):
+    text = f"""g (float[1,8,40] x) => (float[1,40,6] y) {{
+        b = Conv(x, first)  c = Conv(x, second)  s = Sigmoid(c)
+        joined = Concat<axis=1>(b, s)  rows = Transpose<perm=[0,2,1]>(joined)  {cut}
+    }}"""
+    constants = {"first": (4, 8, 1), "second": (6, 8, 1), "sizes": [4, 6], "start": [4], "end": [10], "last": [2]}
+    expected = np.abs(normal(16, 40, 6)) * np.float32([0.3, 0.3, 0.3, 1e-4, 1e-4, 1e-4])
+    (decibels,) = scores(text, expected, noisy(expected, 1e-3), **constants).values()
+    assert decibels > 30
