@@ -12,6 +12,7 @@ import pytest
 from qcompiler import Result
 from qcompiler.backend import Pass
 from qcompiler.cli.parsing import COMMANDS
+from qcompiler.ir.marks import Marks
 from qcompiler.options.keywords import Keywords
 from qcompiler.options.table import FILE_KEYS, KEYWORDS
 from qcompiler.target.registry import target_names
@@ -176,6 +177,6 @@ def test_backends_use_only_the_public_part_of_a_module(module):
 
 
 def test_every_mark_on_a_node_is_documented():
-    found = re.findall(r'attrs(?:\.get\(|\[)"(_\w+)"|[(,] ?(_[a-z_]+)=', source_text("qcompiler", "passes", "backends"))
+    found = re.findall(r'marks(?:\.get\(|\[)"(_\w+)"|[(,] ?(_[a-z_]+)=', source_text("qcompiler", "passes", "backends"))
     documented = re.findall(r"^\| `(_\w+)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-    assert {read or passed for read, passed in found} == set(documented)
+    assert {read or passed for read, passed in found} == set(documented) == set(Marks.__annotations__)

@@ -109,7 +109,8 @@ def test_o3_keeps_a_variant_only_if_the_metric_gains(step, kept):
     searched = build(CHAIN, opt_level=3, metric=lambda predict: next(scores), max_drop=100, no_verify=False)
     (note,) = (note for note in searched.report["notes"] if note.startswith("the search kept"))
     assert kept in note.replace("wider equalization, ", "") and fidelity(CHAIN, searched.data) > 30
-    assert (searched.data == build(CHAIN).data) == (step < 0)
+    usual = build(CHAIN, metric=lambda predict: 0, max_drop=100, no_verify=False)
+    assert (fidelity(CHAIN, searched.data) == fidelity(CHAIN, usual.data)) == (step < 0)
 
 
 def test_small_probabilities_escape_the_fixed_scale_of_softmax():
