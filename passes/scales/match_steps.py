@@ -13,7 +13,7 @@ from qcompiler.target.target import Context, Stage, graph_pass
 
 @graph_pass("match-steps", Stage.SCALES, level=1, order=80)
 def match_steps(graph: Graph, context: Context) -> None:
-    """Choose the scales around a constant scale or shift so that it adds no rounding of its own."""
+    """Choose the scales around a constant factor or shift so that it adds no rounding of its own."""
     groups = joined_groups(graph, context)
     for node in filter(keeps_codes, graph.nodes):
         x, constant = sorted(node.inputs, key=lambda tensor: tensor.value is not None)

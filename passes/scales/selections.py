@@ -1,4 +1,4 @@
-"""Max, Min and Where copy between one scale, but only what they pick has to lie on it: the rest may saturate."""
+"""Max, Min and Where need one scale, but only what they pick has to fit in it: the rest may saturate."""
 
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Range

@@ -67,7 +67,7 @@ def _reductions(b: Builder, x: Tensor, axis: int | None) -> list[Tensor]:
         return [added("Identity", x)] * 3
     bounds = ops.clamp_bounds(x.inputs[0]) if x.inputs else None
     if bounds and bounds[0] == 0 and axis == 1 and x.is_static and x.rank == 4 and x.dims[0] == 1 and x.typical_size:
-        # Every scale holds zero anyway, and pools read ONNX Runtime's blocked layout without a copy.
+        # Every range holds zero anyway, and pools read ONNX Runtime's blocked layout without a copy.
         return [b.const(np.zeros(x.extent(1))), added("GlobalMaxPool", x), added("GlobalAveragePool", x)]
     axes = [] if axis is None else [b.const([other for other in range(x.rank) if other != axis])]
     return [added(op, x, *axes, keepdims=0) for op in ("ReduceMin", "ReduceMax", "ReduceMean")]

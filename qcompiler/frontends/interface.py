@@ -115,7 +115,7 @@ def replace_output(graph: Graph, old: Tensor, flag: str, compute: Callable[[Buil
 
 
 def _scale_output(graph: Graph, tensor: Tensor, factors: Array) -> None:
-    """Multiply along one axis. Where a Concat joins the output there, each part is scaled before they share a scale."""
+    """Multiply along one axis. Where a Concat joins the output there, each part before they share a scale."""
     axis, join = int(np.argmax(factors.shape)), tensor.made_by("Concat")
     if join is None or join.attr("axis") % tensor.rank != axis or tensor.outputs:
         replace_output(graph, tensor, "--for", lambda b, y: b.Mul(y, factors))

@@ -48,7 +48,7 @@ class Quant:
 
     @staticmethod
     def covering(low: float, high: float, dtype: DTypeLike, symmetric: bool = False) -> "Quant":
-        """The finest per-tensor scale that holds zero and spans `low` to `high`."""
+        """The finest per-tensor parameters that hold zero and span `low` to `high`."""
         limits = _limits(dtype)
         low, high = min(low, 0.0), max(high, 0.0)
         if low == high:
@@ -66,7 +66,7 @@ class Quant:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The lowest and highest real values of a per-tensor scale."""
+        """The lowest and highest real values that per-tensor parameters can hold."""
         limits, zero = np.iinfo(self.dtype), int(self.zero_point)
         return (limits.min - zero) * self.step, (limits.max - zero) * self.step
 
@@ -80,7 +80,7 @@ class Quant:
         )
 
     def stored_as(self, dtype: DTypeLike) -> "Quant":
-        """The same scale in the signed or unsigned type of equal width."""
+        """The same real values in the signed or unsigned type of equal width."""
         shift = _limits(dtype).min - np.iinfo(self.dtype).min
         return replace(self, zero_point=np.asarray(self.zero_point + shift), dtype=np.dtype(dtype))
 

@@ -1,4 +1,4 @@
-"""Same-scale groups: the tensors that must share one scale."""
+"""Same-scale groups: the tensors that must share one scale and zero point."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The scale of a node's weights."""
+"""The quantization parameters of a node's weights."""
 
 import math
 from dataclasses import replace

@@ -22,7 +22,7 @@ def bias_of(node: Node) -> Array:
 
 
 def scaled_outputs(b: Builder, node: Node, gain: Array) -> Tensor:
-    """The node's weights with each output channel multiplied. A pinned scale is scaled with them."""
+    """The node's weights with each output channel multiplied. A pinned scale grows with them."""
     old, axis = node.inputs[1], ops.OUTPUT_CHANNEL_AXIS[node.op]
     if (gain == 1).all():
         return old

@@ -16,7 +16,7 @@ class Scale(Enum):
     """How a quantized op's output scale relates to its inputs'."""
 
     FREE = "free"
-    SAME = "same"  # all data inputs and outputs share one scale
+    SAME = "same"  # all data inputs and outputs share one scale and zero point
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class OpRule:
 
     precisions: frozenset[Precision] = frozenset({Precision.FLOAT})
     scale: Scale = Scale.FREE
-    fixed: Mapping[Precision, Quant] = field(default_factory=dict)  # output scales that the kernel dictates
+    fixed: Mapping[Precision, Quant] = field(default_factory=dict)  # output parameters that the kernel dictates
     ratio: Mapping[Precision, Ratio] = field(default_factory=dict)
     symmetric_inputs: tuple[int, ...] = ()  # positions whose zero point must be zero
     least_input_scale: float = 0.0
