@@ -52,7 +52,7 @@ def visit(page):
 def visited(tmp_path_factory):
     proto = detector()
     proto.graph.node[3].name = MARKUP
-    result = build(proto, opt_level=1, keep_float="logits", no_verify=False)
+    result = build(proto, opt_level=1, keep_float="logits", no_verify=False, fail_under=-1000)  # ruined on purpose
     page = tmp_path_factory.mktemp("page") / "report.html"
     result.save_report(page)
     return result.report, visit(page)
