@@ -27,6 +27,7 @@ from qcompiler.passes.pipeline import standard_passes
 from qcompiler.passes.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
 from qcompiler.runtime.artifact import Artifact, Runner
 from qcompiler.runtime.file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
+from qcompiler.runtime.placement import Fallback, Placement
 from qcompiler.support.errors import CompileError, Unsupported, UsageError
 from qcompiler.support.files import Chunk, as_bytes
 from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme
@@ -42,6 +43,7 @@ __all__ = [
     "CompileError",
     "Context",
     "Costs",
+    "Fallback",
     "FileContents",
     "FileFormat",
     "FileNode",
@@ -51,6 +53,7 @@ __all__ = [
     "OpRule",
     "Options",
     "Pass",
+    "Placement",
     "Precision",
     "Quant",
     "Ratio",

@@ -25,10 +25,10 @@ PUBLIC = {
     "qcompiler": "CompileError Result UsageError __version__ compile",
     "qcompiler.testing": "Case Conformance Input case weights",
     FACADE: """
-        ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs FileContents
-        FileFormat FileNode FileTensor Graph Node OpRule Options Pass Precision Quant Ratio Replacement Runner Scale
-        Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible graph_pass
-        integers onnx_files ops read_onnx resampling rewrite standard_passes
+        ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs Fallback FileContents
+        FileFormat FileNode FileTensor Graph Node OpRule Options Pass Placement Precision Quant Ratio Replacement
+        Runner Scale Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible
+        graph_pass integers onnx_files ops read_onnx resampling rewrite standard_passes
     """,
     "qcompiler.ir.ops": """
         CLAMPS OUTPUT_CHANNEL_AXIS OWN REDUCTIONS clamp_bounds data_tensors is_depthwise is_heavy reduced_axes

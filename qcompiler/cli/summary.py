@@ -29,6 +29,9 @@ def summary(compilation: Compilation, output: Path, verbose: bool) -> str:
 def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
     context, graph = compilation.context, compilation.graph
     nodes = compilation.computing if context.target.quantizes else []
+    if placement := compilation.placement:
+        yield "device", placement.describe() + ("" if placement.ran else ", by the target's rules")
+        yield from (("device", note) for note in placement.notes)
     if nodes:
         yield "integer", _integer_share(nodes, compilation)
     for selection in context.selections:

@@ -10,9 +10,11 @@ from qcompiler.quantization.static_scales import describe_uncalibrated
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.suspects import raising_flags, sharing_its_scale
 from qcompiler.support.errors import listing
+from qcompiler.support.text import counted
 from qcompiler.validation.validate import FLOAT_DB, describe_poor, poor_outputs
 
 _MOST_FLAGS = 6
+_MOST_FALLBACKS = 4
 
 
 def advise(compilation: Compilation) -> None:
@@ -38,6 +40,9 @@ def advise(compilation: Compilation) -> None:
             context.notes.append(f"float ops remain ({kinds}), which NPUs reject; --integer-only forbids them")
         if dynamic := [repr(tensor.name) for tensor in compilation.graph.inputs if not tensor.is_static]:
             context.notes.append(f"dynamic shapes remain ({listing(dynamic)}), which NPUs reject; --shape fixes them")
+    if (placement := compilation.placement) and (fallbacks := placement.fallbacks):
+        named = listing((f"'{each.name}' ({each.op}): {each.reason}" for each in fallbacks), _MOST_FALLBACKS)
+        context.warn(f"{placement.device} leaves {counted(len(fallbacks), 'op')} to the host: {named}")
     if context.options.activations == "symmetric" and compilation.graph.prequantized:
         context.warn("--activations symmetric does not change the scales that the source already has")
     for copy, name in compilation.graph.echoes.items():

@@ -9,6 +9,8 @@ from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.quantization.static_scales import usual_precision
 from qcompiler.runtime.artifact import Artifact
+from qcompiler.runtime.placement import Placement
+from qcompiler.scoring.probes import without_probes
 from qcompiler.target.target import Context
 from qcompiler.validation.validate import Validation
 
@@ -34,6 +36,11 @@ class Compilation:
     @property
     def size(self) -> int:
         return sum(getattr(chunk, "nbytes", None) or len(chunk) for chunk in self.artifact.chunks)
+
+    @cached_property
+    def placement(self) -> Placement | None:
+        place = self.context.target.place
+        return place(self.artifact, without_probes(self.graph), self.context) if place else None
 
     @property
     def computing(self) -> list[Node]:

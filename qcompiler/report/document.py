@@ -14,6 +14,7 @@ from qcompiler.report.islands import float_islands
 from qcompiler.report.page import render_page
 from qcompiler.report.suspects import Suspect, raising_flags, sharing_its_scale, worst_nodes
 from qcompiler.report.trace import Trace, trace_of, trace_tensors
+from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.sqnr import GOOD_DB, RUINED_DB, OutputScore
 from qcompiler.support.files import write_files
@@ -38,6 +39,7 @@ def build_report(compilation: Compilation) -> Json:
         "verified": validation.verified,
         "basis": validation.basis,
         "synthetic": not context.data.real_validation,
+        "device": compilation.placement and _device(compilation.placement),
         "warnings": context.warnings,
         "notes": context.notes,
         "selectors": [{"flag": s.flag, "selector": s.selector, "count": len(s.origins)} for s in context.selections],
@@ -66,6 +68,17 @@ def _strict(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _device(placement: Placement) -> Json:
+    return {
+        "name": placement.device,
+        "ran": placement.ran,
+        "partitions": placement.partitions,
+        "fallback_share": placement.fallback_share,
+        "fallbacks": [asdict(fallback) for fallback in placement.fallbacks],
+        "notes": placement.notes,
+    }
 
 
 def _output(name: str, score: OutputScore | None, compilation: Compilation) -> Json:

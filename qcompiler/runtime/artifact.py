@@ -36,10 +36,18 @@ class Runner:
     script: Path
     requires: str | None = None  # a module without which files stay unverified
     fallback: Runner | None = None  # the nearest runtime, which then scores them; with none, a simulation does
+    extra: str | None = None  # what to install to get `requires`, as pip takes it: "qcompiler[micro]"
+    most_samples: int | None = None  # a slow simulator verifies on this many, and its fallback does all other scoring
 
 
 def available(runner: Runner | None) -> bool:
     return runner is not None and (runner.requires is None or importlib.util.find_spec(runner.requires) is not None)
+
+
+def nearest_quick(runner: Runner | None) -> Runner | None:
+    while (runner := nearest_installed(runner)) is not None and runner.most_samples:
+        runner = runner.fallback
+    return runner
 
 
 def nearest_installed(runner: Runner | None) -> Runner | None:

@@ -14,6 +14,7 @@ from qcompiler.options.selectors import Selection
 from qcompiler.options.table import Options, is_given, option_flag
 from qcompiler.runtime.artifact import Artifact, Runner
 from qcompiler.runtime.file_format import FileFormat
+from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.progress import Progress
 from qcompiler.target.rules import Costs, OpRule, Scheme
@@ -42,6 +43,8 @@ class Target:
     configure: Callable[[Target, Options], Target] | None = None
     # What an output may end in besides the suffix, each with the extensions of the files that go beside it.
     other_extensions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # For a file that a device runs with a host behind it: what goes where. It is asked once, of the finished file.
+    place: Callable[[Artifact, Graph, Context], Placement] | None = None
 
     @property
     def quantizes(self) -> bool:

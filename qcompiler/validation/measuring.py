@@ -14,7 +14,7 @@ from qcompiler.data.samples import Samples
 from qcompiler.ir import Graph, Tensor
 from qcompiler.ir.probing import stored
 from qcompiler.ir.scored import Scored
-from qcompiler.runtime.artifact import Artifact, nearest_installed
+from qcompiler.runtime.artifact import Artifact, Runner, nearest_quick
 from qcompiler.runtime.process import RuntimeProcess
 from qcompiler.scoring.resizing import at_a_second_size
 from qcompiler.scoring.simulation import simulate
@@ -27,11 +27,13 @@ _ENOUGH_VALUES = 16  # of a column, to know its level
 _WORSE_AT_ANOTHER_SIZE_DB = 6.0  # less may be the luck of two samples
 
 
-def measure(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> list[OutputScore]:
+def measure(
+    artifact: Artifact, graph: Graph, context: Context, samples: Samples, runner: Runner | None = None
+) -> list[OutputScore]:
     """Raises RuntimeFailure if the file does not run, and CannotCompare if the source does not."""
     resized = at_a_second_size(samples, context.data.model_inputs, partial(context.reference.accepts, graph))
     both = Samples(samples.loaders + resized.loaders)
-    with run_file(artifact, graph, context, both) as results:
+    with run_file(artifact, graph, context, both, runner) as results:
         expected = context.reference.answers(graph, both)
         ahead = [next(expected) for _ in range(min(len(both), 8))]  # while the child works
         pairs = _of_equal_shapes(graph, zip(itertools.chain(ahead, expected), results))
@@ -49,10 +51,12 @@ def score_pairs(pairs: Iterable[tuple[Feeds, Feeds]], graph: Graph, context: Con
 
 
 @contextmanager
-def run_file(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> Iterator[Iterator[Feeds]]:
-    """The file's outputs on each sample, as real numbers, from the nearest runtime or else a simulation."""
+def run_file(
+    artifact: Artifact, graph: Graph, context: Context, samples: Samples, runner: Runner | None = None
+) -> Iterator[Iterator[Feeds]]:
+    """The file's outputs on each sample, as real numbers. By default from the nearest quick runtime, or simulated."""
     feeds = context.data.feeds(samples)
-    if (runner := nearest_installed(context.target.runner)) is None:
+    if (runner := runner or nearest_quick(context.target.runner)) is None:
         yield simulate(graph, feeds)
         return
     with scratch_folder() as folder, RuntimeProcess() as process:

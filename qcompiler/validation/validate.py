@@ -60,7 +60,10 @@ def validate(artifact: Artifact, graph: Graph, in_float: Graph, context: Context
 
 
 def _why_not_run(target: Target) -> str:
-    return f"{target.runner.requires} is not installed" if target.runner else f"{target.name} has no runner"
+    if target.runner is None:
+        return f"{target.name} has no runner"
+    cure = f" (pip install '{target.runner.extra}')" if target.runner.extra else ""
+    return f"{target.runner.requires} is not installed{cure}"
 
 
 def _measure_or_stand_in(
@@ -78,12 +81,18 @@ def _measure_or_stand_in(
 
 
 def _measure(artifact: Artifact, graph: Graph, context: Context) -> tuple[OutputScore, ...]:
-    data = context.data
-    scores = measure(artifact, graph, context, data.validation)
+    data, runner = context.data, nearest_installed(context.target.runner)
+    scores = measure(artifact, graph, context, _within_reach(data.validation, context), runner)
     if any(score.sqnr_db < RUINED_DB for score in scores) and not data.real_validation and data.second_guess():
-        again = measure(artifact, graph, context, data.second_guess())  # the first guess may be at fault
+        # The first guess may be at fault.
+        again = measure(artifact, graph, context, _within_reach(data.second_guess(), context), runner)
         scores = [max(pair, key=lambda score: score.sqnr_db) for pair in zip(scores, again)]
     return tuple(scores)
+
+
+def _within_reach(samples: Samples, context: Context) -> Samples:
+    runner = nearest_installed(context.target.runner)
+    return samples.spread(runner.most_samples) if runner and runner.most_samples else samples
 
 
 def _only_loaded(artifact: Artifact, graph: Graph, context: Context, error: CannotCompare) -> Validation:
@@ -97,17 +106,18 @@ def _only_loaded(artifact: Artifact, graph: Graph, context: Context, error: Cann
 
 
 def _run(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> None:
-    with run_file(artifact, graph, context, samples) as results:
+    runner = nearest_installed(context.target.runner)
+    with run_file(artifact, graph, context, _within_reach(samples, context), runner) as results:
         next(results, None)
 
 
 def _describe_samples(context: Context) -> str:
-    data, count = context.data, len(context.data.validation)
+    data, count = context.data, len(_within_reach(context.data.validation, context))
     if not data.real_validation:
         return counted(count, "synthetic sample")
     if not context.target.quantizes:  # nothing was fitted to any
         return counted(count, "sample")
-    seen = data.count_seen()
+    seen = min(data.count_seen(), count)
     if 0 < seen < count:
         return f"{count} samples, {seen} of them already seen"
     return counted(count, "already seen sample" if seen else "unseen sample")
