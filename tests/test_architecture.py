@@ -24,6 +24,7 @@ PASSES, BACKENDS, FACADE = "qcompiler.passes", "qcompiler.backends", "qcompiler.
 PUBLIC = {
     "qcompiler": "CompileError Result UsageError __version__ compile",
     "qcompiler.testing": "Case Conformance Input case weights",
+    "qcompiler.tasks": "Model Task Unsuitable",
     FACADE: """
         ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs Fallback FileContents
         FileFormat FileNode FileTensor Graph Node OpRule Options Pass Placement Precision Quant Ratio Replacement
@@ -44,7 +45,7 @@ FLAGS = {
         {_DATA} {_INTERFACE} --config -q --quiet --version -o --output --target -O --opt-level --report --io
         --input-type --output-type --for --labels --runtime-version --opset --weights --activations --ranges
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
-        --disable-pass --dump-ir --verify-each --time-passes --no-verify
+        --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
     """,
     "inspect": "-q --quiet --strict",
     "compare": f"{_DATA} {_INTERFACE} --fail-under --strict",
@@ -157,7 +158,7 @@ def test_the_flags_are_pinned(command):
 def test_each_flag_is_a_keyword_and_a_config_key():
     flags = {flag for flag in FLAGS["compile"].split() if flag.startswith("--")} - {"--config", "--quiet", "--version"}
     keys = {flag.removeprefix("--").replace("-", "_") for flag in flags}
-    assert keys | {"calibration", "example_inputs", "metric", "max_drop"} == FILE_KEYS.keys()
+    assert keys | {"calibration", "example_inputs", "metric"} == FILE_KEYS.keys()
     assert Keywords.__annotations__.keys() == KEYWORDS.keys() - {"for"} | {"config"}
 
 

@@ -17,7 +17,8 @@ from packaging.requirements import Requirement
 
 from qcompiler.batch.digests import file_digest
 from qcompiler.batch.job import Job
-from qcompiler.data.reading import SUFFIXES, sample_files
+from qcompiler.data.listing import sample_files
+from qcompiler.data.reading import SUFFIXES
 from qcompiler.frontends.onnx_file import data_files
 from qcompiler.support.version import VERSION
 from qcompiler.target.registry import entry_point, is_built_in

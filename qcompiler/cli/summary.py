@@ -1,7 +1,7 @@
 """The few lines that a compile ends with."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from qcompiler.cli.terminal import titled
@@ -9,29 +9,41 @@ from qcompiler.ir import Node, Precision, ops
 from qcompiler.report.compilation import Compilation
 from qcompiler.scoring.sqnr import OutputScore
 from qcompiler.support.text import counted, size_text
+from qcompiler.tasks.score import TaskScore
 
 
 def score_text(score: OutputScore) -> str:
+    named = {part.name: part.sqnr_db for part in sorted(score.parts, key=lambda part: -part.sqnr_db) if part.name}
+    parts = ", ".join(f"{name} {decibels:.1f}" for name, decibels in named.items())
     details = [
-        f"worst of {len(score.parts)} parts" if len(score.parts) > 1 else "",
-        "scored before its rows are selected" if score.probed else "",
-        "" if score.top1_agreement is None else f"top-1 agreement {score.top1_agreement:.0%}",
+        "" if len(score.parts) < 2 else f"({parts})" if len(named) > 1 else f"(worst of {len(score.parts)} parts)",
+        "(scored before its rows are selected)" if score.probed else "",
     ]
-    return f"{score.name}: " + ", ".join([f"{score.sqnr_db:.1f} dB", *filter(None, details)])
+    return " ".join([f"{score.name}: {score.sqnr_db:.1f} dB", *filter(None, details)])
+
+
+def task_rows(task: TaskScore | None) -> Iterator[tuple[str, str]]:
+    if task:
+        yield "task", task.describe()
+        yield from (("", line) for line in (task.describe_basis(), task.describe_doubt()) if line)
 
 
 def summary(compilation: Compilation, output: Path, verbose: bool) -> str:
     context = compilation.context
-    title = f"{output}: {size_text(compilation.size)}, {context.target.name}, -O{context.options.opt_level}"
-    return titled(title, _rows(compilation, verbose))
+    return titled(f"{output}: {context.target.name}, -O{context.options.opt_level}", _rows(compilation, verbose))
 
 
 def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
-    context, graph = compilation.context, compilation.graph
+    context, graph, validation = compilation.context, compilation.graph, compilation.validation
     nodes = compilation.computing if context.target.quantizes else []
+    yield from task_rows(validation.task)
     if placement := compilation.placement:
         yield "device", placement.describe() + ("" if placement.ran else ", by the target's rules")
-        yield from (("device", note) for note in placement.notes)
+        yield from (("", note) for note in placement.notes)
+    yield "checked", validation.basis
+    yield "size", _size(compilation)
+    if validation.milliseconds:
+        yield "speed", f"{validation.milliseconds:.3g} ms a run, on one core of this machine"
     if nodes:
         yield "integer", _integer_share(nodes, compilation)
     for selection in context.selections:
@@ -39,18 +51,28 @@ def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
     for tensor in (*graph.inputs, *graph.outputs):
         if quant := tensor.quant:
             yield "io", f"{tensor.name}: {quant.dtype}, scale {quant.step:.9g}, zero point {quant.zero_point}"
-    yield from (("SQNR", score_text(score)) for score in compilation.validation.scores)
-    yield "checked", compilation.validation.basis
+    yield from (("SQNR", score_text(score)) for score in validation.scores)
     yield from (("note", note) for note in context.notes)
     if verbose:
         yield from ((n.precision.value, f"{n.label}: {n.reason}") for n in nodes if not n.precision.static)
 
 
+def _size(compilation: Compilation) -> str:
+    source = compilation.context.reference.source
+    before = source.model.ByteSize() + sum(array.nbytes for array in source.arrays.values())
+    return f"{size_text(compilation.size)}, {compilation.size / before:.0%} of the source's"
+
+
 def _integer_share(nodes: Sequence[Node], compilation: Compilation) -> str:
+    def by_precision(some: Iterable[Node]) -> str:
+        counts = Counter(map(compilation.precision_name, some))
+        return ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "none"
+
     integer = sum(node.precision is not Precision.FLOAT for node in nodes)
-    heavy = Counter(compilation.precision_name(node) for node in nodes if ops.is_heavy(node))
-    kinds = ", ".join(f"{count} {name}" for name, count in heavy.most_common()) or "none"
-    return f"{integer} of {len(nodes)} ops ({integer / len(nodes):.0%}); convolutions and matmuls: {kinds}"
+    return (
+        f"{integer} of {len(nodes)} ops ({integer / len(nodes):.0%}): {by_precision(nodes)}; "
+        f"convolutions and matmuls: {by_precision(filter(ops.is_heavy, nodes))}"
+    )
 
 
 def timings(compilation: Compilation) -> str:

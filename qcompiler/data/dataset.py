@@ -5,10 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qcompiler.data.inputs import Feeds, Input
+from qcompiler.data.labels.indexes import has_two_splits
 from qcompiler.data.reading import DEFAULT_MOST, read_samples
 from qcompiler.data.samples import Samples
 from qcompiler.data.synthetic import Assumption, assume, drawn_samples
@@ -19,6 +21,7 @@ from qcompiler.support.errors import UsageError
 FEWEST_SCORED = 4  # for a gate
 FEWEST_TO_GATE = 2 * FEWEST_SCORED  # of --calib; with fewer, sparing so many would harm the scales
 _MOST_HELD_OUT, _MOST_SCORED = 8, 16
+_MOST_OF_A_SPLIT = 500  # of a data.yaml's `val`, where only --calib names it
 _DRAWN = 16
 
 
@@ -32,6 +35,8 @@ class Dataset:
     real_validation: bool = True
     model_inputs: Sequence[Input] = ()
     adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
+    scored_from: Any = None  # the data that `validation` was read from, and may hold labels, if it is not --calib's
+    held_out: bool = False  # `validation` was taken out of --calib
     _steering: set[bytes] = field(default_factory=set)
 
     @property
@@ -83,19 +88,22 @@ def _digest(sample: Feeds) -> bytes:
 
 def load_dataset(model_inputs: Sequence[Input], options: Options, scratch: Path, precision: Precision) -> Dataset:
     """Where passes will learn from the samples, some are held out of them, unless --eval gives others."""
-    scored = None if options.eval is None else read_samples(options.eval, model_inputs, options, scratch, None)
+    scored_from, most = options.eval, None
+    if scored_from is None and has_two_splits(options.calib):
+        scored_from, most = options.calib, _MOST_OF_A_SPLIT
+    scored = None if scored_from is None else read_samples(scored_from, model_inputs, options, scratch, most, "val")
     if options.calib is None:
         assumed = assume(model_inputs, options)
         drawn = drawn_samples(model_inputs, assumed.ranges, (options.calib_samples or _DRAWN) + FEWEST_SCORED)
         validation, fit = drawn.split(FEWEST_SCORED)
-        return Dataset(fit, scored or validation, assumed, real_validation=scored is not None)
+        return Dataset(fit, scored or validation, assumed, real_validation=scored is not None, scored_from=scored_from)
     if options.input_range:
         raise UsageError("--input-range is for a run with no data, so it cannot go with --calib")
     samples = read_samples(options.calib, model_inputs, options, scratch, options.calib_samples or DEFAULT_MOST)
     if scored or not (count := _held_out(len(samples), precision)):
-        return Dataset(samples, scored or samples.spread(_MOST_SCORED))
+        return Dataset(samples, scored or samples.spread(_MOST_SCORED), scored_from=scored_from)
     validation, fit = samples.split(count)
-    return Dataset(fit, validation)
+    return Dataset(fit, validation, held_out=True)
 
 
 def _held_out(total: int, precision: Precision) -> int:

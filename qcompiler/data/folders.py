@@ -1,6 +1,5 @@
 """Which of a folder's files are samples. Labels and previews are passed over, and no sample is."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,17 +7,14 @@ from pathlib import Path
 from qcompiler.data import arrays, image_files, images, masks
 from qcompiler.data.arrays import Loader
 from qcompiler.data.inputs import Input
+from qcompiler.data.listing import natural
+from qcompiler.data.samples import FromFile
 from qcompiler.options.table import Options
 from qcompiler.support.errors import UsageError, listing
 from qcompiler.support.text import counted
 
 _STRAY_SHARE = 10  # up to one file in this many is a stray, such as a plot or a mean image
 _SNIFFED_SUFFIXES, _SNIFFED_FILES = 32, 8  # of each suffix; a data set may have a million label files
-
-
-def natural(name: str | Path) -> list[str | int]:
-    """A key that sorts 2 before 10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(name)))]
 
 
 def find_samples(
@@ -115,7 +111,7 @@ def _from_arrays(files: Sequence[Path], model_inputs: Sequence[Input], scratch: 
     loaders: list[Loader] = []
     for file in filter(fitting.__contains__, files):
         if (file in common and len(common) > 1) or arrays.fits(file, model_inputs, whole=True):
-            loaders.append(partial(arrays.sample_file, file, model_inputs))
+            loaders.append(FromFile(file, partial(arrays.sample_file, file, model_inputs)))
         else:
             loaders += arrays.stack_file(file, model_inputs, scratch)
     return loaders

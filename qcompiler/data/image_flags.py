@@ -1,13 +1,24 @@
-"""Refusing --mean, --std, --bgr and --resize where nothing would use them."""
+"""--mean, --std, --bgr and --resize: where the data implies them, and where nothing would use them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from qcompiler.data.depths import BYTE_WHITE, check_units
 from qcompiler.data.inputs import Input
+from qcompiler.data.labels.indexes import is_yolo_data
 from qcompiler.options.table import Options
 from qcompiler.support.errors import UsageError
+
+
+def with_implied_flags(options: Options, metadata: Mapping[str, str]) -> Options:
+    """A data.yaml with one of Ultralytics' exports says how pictures are prepared, unless the flags do."""
+    exported = {"names", "stride"} <= metadata.keys() and (is_yolo_data(options.calib) or is_yolo_data(options.eval))
+    if not exported or options.mean or options.std or options.bgr:
+        return options
+    resize = "letterbox" if options.resize == Options.resize else options.resize
+    return replace(options, mean=(0.0,), std=(float(BYTE_WHITE),), resize=resize)
 
 
 def is_identity(options: Options) -> bool:

@@ -1,25 +1,27 @@
 """From image files to model inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from qcompiler.data.depths import BYTE_WHITE, TOP_BYTE, Depth, Scale, choose_scales
-from qcompiler.data.image_files import opened
+from qcompiler.data.framing import Frame, Size
+from qcompiler.data.image_files import SUFFIXES, opened
 from qcompiler.data.image_flags import check_integer_images
 from qcompiler.data.inputs import Feeds, Input
-from qcompiler.data.samples import Samples, spread_indices
+from qcompiler.data.samples import FromFile, Samples, spread_indices
 from qcompiler.ir import Array
 from qcompiler.options.table import Options
 from qcompiler.support.errors import UsageError
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _LETTERBOX_GRAY = 114
+_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
 _COMMON_CHOICES = """
   --mean 0 --std 255                                      0..1
   --mean 127.5 --std 127.5                                -1..1
@@ -90,6 +92,15 @@ def image_size(model_input: Input, fallback: tuple[int, int]) -> tuple[int, int]
     return height if isinstance(height, int) else fallback[0], width if isinstance(width, int) else fallback[1]
 
 
+def only_picture(model_inputs: Sequence[Input]) -> Input | None:
+    pictures = [each for each in model_inputs if each.channel_axis is not None]
+    return pictures[0] if len(pictures) == 1 else None
+
+
+def picture_size(model_input: Input, sample: Feeds) -> Size:
+    return image_size(replace(model_input, shape=sample[model_input.name].shape), (0, 0))[::-1]
+
+
 def can_feed(model_inputs: Sequence[Input]) -> bool:
     return len(model_inputs) == 1 and model_inputs[0].channel_axis is not None
 
@@ -122,9 +133,20 @@ def from_files(
     places = spread_indices(range(len(files)), len(files), most or len(files))
     scales = choose_scales([files[place] for place in places], model_input, options)
     loaders = (
-        partial(_read_image, files[place], model_input, scales, normalization, options.resize) for place in places
+        FromFile(files[place], partial(_read_image, files[place], model_input, scales, normalization, options.resize))
+        for place in places
     )
     return Samples(tuple(loaders), from_images=True, places=tuple(places), whole=len(files))
+
+
+def frame_of(path: Path, model_input: Input, resize: str) -> Frame:
+    """Where this file's picture lies in the input. An array is the input itself."""
+    if path.suffix.lower() not in SUFFIXES:
+        return Frame.of((1, 1), (1, 1), "stretch")
+    with opened(path) as file:
+        turned = file.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        size = (file.height, file.width) if turned else file.size
+    return Frame.of(size, image_size(model_input, size[::-1])[::-1], resize)
 
 
 def _read_image(
@@ -153,5 +175,7 @@ def _fitted(image: Image.Image, model_input: Input, resize: str, padding: Any) -
     if resize == "crop":
         image = ImageOps.fit(image, size, method)
     elif resize == "letterbox":
-        image = ImageOps.pad(image, size, method, padding)
+        frame, padded = Frame.of(image.size, size, resize), Image.new(image.mode, size, padding)
+        padded.paste(image.resize((int(frame.width), int(frame.height)), method), (int(frame.left), int(frame.top)))
+        image = padded
     return np.atleast_3d(np.asarray(image.resize(size, method)))

@@ -47,7 +47,11 @@ def without_annotations(files: Sequence[Path], confirms: Callable[[list[Path], l
 def named_after(group: Sequence[Path], rest: Sequence[Path]) -> bool:
     """As 1_mask.png is after 1.jpg."""
     stems = {(file.parent, file.stem) for file in rest}
-    return all((file.parent, re.sub(r"[-_. ]+[A-Za-z]+$", "", file.stem)) in stems for file in group)
+    return all((file.parent, unmarked_stem(file)) in stems for file in group)
+
+
+def unmarked_stem(file: Path) -> str:
+    return re.sub(r"[-_. ]+[A-Za-z]+$", "", file.stem)
 
 
 def named_as_annotations(files: Sequence[Path]) -> set[Path]:

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler.data import arrays, image_files, images, streams
-from qcompiler.data.folders import find_samples, natural
+from qcompiler.data.folders import find_samples
 from qcompiler.data.inputs import Input, by_name
+from qcompiler.data.labels.indexes import is_index, listed_files
+from qcompiler.data.listing import sample_files
 from qcompiler.data.masks import without_masks
 from qcompiler.data.plausibility import check_plausible
 from qcompiler.data.samples import Samples
@@ -20,17 +22,17 @@ SUFFIXES = frozenset({*arrays.SUFFIXES, *image_files.SUFFIXES, *image_files.UNRE
 
 
 def read_samples(
-    data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None
+    data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None, split: str = "train"
 ) -> Samples:
-    """At most `most` samples to calibrate or score on, all checked."""
-    samples = _read(data, model_inputs, options, scratch, most)
+    """At most `most` samples to calibrate or score on, all checked. The `split` is that of a data.yaml."""
+    samples = _read(data, model_inputs, options, scratch, most, split)
     check_plausible(samples, model_inputs, options, _named(data))
     return samples
 
 
 def read_every_sample(data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path) -> Samples:
     """For a caller that pairs each with a label: none is left out, and they may be alike."""
-    samples = _read(data, model_inputs, options, scratch, None)
+    samples = _read(data, model_inputs, options, scratch, None, "val")
     if samples.warnings:
         raise UsageError(samples.warnings[0])
     for load in samples.loaders:
@@ -42,9 +44,11 @@ def _named(data: Any) -> str:
     return str(data) if isinstance(data, str | os.PathLike) else "the data"
 
 
-def _read(data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None) -> Samples:
+def _read(
+    data: Any, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None, split: str
+) -> Samples:
     if isinstance(data, str | os.PathLike):
-        samples = _from_path(values.path(data), model_inputs, options, scratch, most)
+        samples = _from_path(values.path(data), model_inputs, options, scratch, most, split)
     elif isinstance(data, Mapping) or (hasattr(data, "shape") and len(model_inputs) == 1):
         samples = Samples(tuple(arrays.stacked(by_name(data, model_inputs, "the data"), model_inputs, "the data")))
     elif isinstance(data, Sequence) and data and all(isinstance(item, str | os.PathLike) for item in data):
@@ -65,10 +69,12 @@ def _read(data: Any, model_inputs: Sequence[Input], options: Options, scratch: P
     return samples.spread(most or len(samples))
 
 
-def _from_path(path: Path, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None) -> Samples:
+def _from_path(
+    path: Path, model_inputs: Sequence[Input], options: Options, scratch: Path, most: int | None, split: str
+) -> Samples:
     if not path.exists():
         raise UsageError(f"cannot read {path}: there is no such file or folder")
-    files = sample_files(path)
+    files = listed_files(path, split) if is_index(path) else sample_files(path)
     if len(files) == 1 and files[0].suffix.lower() in arrays.SUFFIXES:
         return Samples(tuple(arrays.stack_file(files[0], model_inputs, scratch)))
     stored, photos = find_samples(files, str(path), model_inputs, options, scratch)
@@ -77,20 +83,3 @@ def _from_path(path: Path, model_inputs: Sequence[Input], options: Options, scra
         if photos
         else Samples((*stored,))
     )
-
-
-def sample_files(path: Path) -> list[Path]:
-    """The visible files at or under a path. In order of name, so that sorting them into folders changes nothing."""
-    if path.is_file():
-        return [path]
-    files = []
-    for parent, folders, names in os.walk(path, followlinks=True, onerror=_unreadable):
-        real = Path(parent).resolve()
-        visible = (name for name in folders if not name.startswith((".", "__MACOSX")))
-        folders[:] = [name for name in visible if not real.is_relative_to(Path(parent, name).resolve())]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(filter(Path.is_file, files), key=lambda file: (natural(file.stem), file))
-
-
-def _unreadable(error: OSError) -> None:
-    raise UsageError(f"cannot read {error.filename}: {error.strerror}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,17 @@ from qcompiler.data.inputs import Feeds
 _SHORT_PERIODS = 32
 _DIVISOR_WEIGHT = 4  # classes of one size divide the total, so such a period is the likelier
 _MOST_CANDIDATES = 256  # in each stretch, which bounds the time for millions of files
+
+
+@dataclass(frozen=True)
+class FromFile:
+    """Loads a sample that has a file to itself, by which labels name it."""
+
+    path: Path
+    load: Loader
+
+    def __call__(self) -> Feeds:
+        return self.load()
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,18 @@ class Samples:
 
     def __iter__(self) -> Iterator[Feeds]:
         return (load() for load in self.loaders)
+
+    @property
+    def files(self) -> list[Path] | None:
+        """Each sample's own file, if all have one."""
+        paths = [loader.path for loader in self.loaders if isinstance(loader, FromFile)]
+        return paths if len(paths) == len(self) else None
+
+    @property
+    def names(self) -> list[str]:
+        if files := self.files:
+            return [file.name for file in files]
+        return [f"sample {place}" for place in self.places or range(len(self))]
 
     def split(self, count: int) -> tuple["Samples", "Samples"]:
         """At most `count` samples from all over the data, and the rest. Both keep their order."""

@@ -8,7 +8,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from qcompiler.data.reading import SUFFIXES, sample_files
+from qcompiler.data.listing import sample_files
+from qcompiler.data.reading import SUFFIXES
 from qcompiler.driver.authorship import is_data_of_our_model, is_foreign_model, is_foreign_text
 from qcompiler.driver.extensions import C_SOURCES, model_misnamed, record_misnamed
 from qcompiler.frontends.onnx_file import named_data_files

@@ -21,9 +21,9 @@ class Search:
 VARIANTS = Search("search", "Try variants of the accuracy passes, and keep those that gain on held-out samples.", 3)
 GOALS = Search(
     "reach-goals",
-    "Under --min-sqnr or a metric, raise as little as possible, by estimated cost, until the goal is met.",
+    "Under --min-sqnr or --max-drop, raise as little as possible, by estimated cost, until the goal is met.",
     0,
-    needed_by_flags("min_sqnr", "metric"),
+    needed_by_flags("min_sqnr", "metric", "max_drop"),
 )
 
 

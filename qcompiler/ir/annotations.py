@@ -1,8 +1,11 @@
 """What tensors and nodes are annotated with. All are immutable, so copies of a graph share them."""
 
+import re
 from dataclasses import dataclass, field
 
 from qcompiler.ir.quant import Array, Quant
+
+_NUMBERED = re.compile(r"node_\w+|[A-Za-z]+[_\d]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +18,13 @@ class Origin:
     outputs: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     added_by: str = ""  # the flag, for a node that the source does not have
+
+    @property
+    def title(self) -> str:
+        """Its quoted name, with its module where the exporter's name says nothing, as node_Conv_506 does."""
+        owners = [name.removesuffix(".weight") for name in self.inputs if name.endswith(".weight")]
+        module = next(filter(None, [*owners, *reversed(self.modules)]), None)
+        return f"'{self.name}' in {module}" if module and _NUMBERED.fullmatch(self.name) else f"'{self.name}'"
 
 
 @dataclass(frozen=True)

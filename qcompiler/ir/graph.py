@@ -104,7 +104,7 @@ class Node(gs.Node):
 
     @property
     def label(self) -> str:
-        return f"'{self.origin.name}' ({self.origin.op})"
+        return f"{self.origin.title} ({self.origin.op})"
 
     def detach(self) -> None:
         self.inputs.clear()

@@ -33,7 +33,7 @@ def resolve(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     settings = {}
     for name, value in by_option_name(table, FILE_KEYS).items():
         parsed = parse_value(name, value)
-        if name in SPECS and SPECS[name].is_path:
+        if isinstance(parsed, Path) or (name in SPECS and SPECS[name].is_path):
             if not isinstance(parsed, Path | tuple):
                 raise UsageError(f"{name} must be a path, not {value!r}")
             value = folder / parsed if isinstance(parsed, Path) else [folder / item for item in parsed]

@@ -18,10 +18,12 @@ class Keywords(TypedDict, total=False):
     output: PathLike | None
     target: str | None
     opt_level: int | None
+    task: PathLike | type | None
     report: PathLike | Sequence[PathLike] | None
     calibration: Data | None
     calib: Data | None
     eval: Data | None
+    eval_labels: Data | None
     calib_samples: int | None
     mean: Numbers | None
     std: Numbers | None

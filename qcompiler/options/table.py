@@ -50,12 +50,20 @@ class Options:
     target: str = _main("--target", "NAME", values.text, "see `qcompile targets`; default: tflite-int8", "tflite-int8")
     opt_level: int = _main(
         "-O --opt-level", "0|1|2|3", values.integer(0, 3), "0 legal, 1 fast, 2 accurate (default), 3 searched", 2)
+    task: Any = _main(
+        "--task", "NAME", values.task,
+        "classify, detect, segment, embed, text, speech, none or FILE.py; default: as the outputs show")
+    max_drop: float | None = _main(
+        "--max-drop", "POINTS", values.number, "raise as little as possible to lose at most this, or fail")
     report: tuple[Path, ...] = _main(
         "--report", "FILE.json|.html", values.many(values.report_path), "write a report", repeats=True, is_path=True)
 
     calib: Any = _data(
         "--calib", "PATH", values.data, "images, .npz, .npy or test_data_set_* folders to calibrate on", is_path=True)
     eval: Any = _data("--eval", "PATH", values.data, "data to score on; default: held-out samples", is_path=True)
+    eval_labels: Any = _data(
+        "--eval-labels", "PATH", values.data, "labels that lie apart from --eval: CSV, COCO JSON, or a folder",
+        is_path=True)
     calib_samples: int | None = _data("--calib-samples", "N", values.integer(1), "use at most N calibration samples")
     mean: tuple[float, ...] | None = _data(
         "--mean", "M[,M,M]", values.numbers, "an input is (pixel - mean) / std, with pixels in 0..255")
@@ -81,7 +89,7 @@ class Options:
         "--pixel-input", "", values.switch, "take uint8 NHWC pixels, with --mean, --std and --bgr folded in")
     consumer: str | None = _interface("--for", "", ("ultralytics", "mediapipe"), "follow a consumer's conventions")
     labels: Path | None = _interface(
-"--labels", "FILE", values.path, "class names, one a line, for --for", is_path=True)
+"--labels", "FILE", values.path, "class names, one a line, for labels and --for", is_path=True)
     runtime_version: tuple[int, int] | None = _interface(
         "--runtime-version", "X.Y", values.version, "the oldest TFLite runtime that must load the file")
     opset: int | None = _interface("--opset", "N", values.integer(13, 27), "the ONNX opset to write; default: 17")
@@ -118,7 +126,6 @@ class Options:
     # Python only
     example_inputs: Any = None
     metric: Callable[..., float] | None = None
-    max_drop: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Under their config keys. Data that was passed in memory is only named."""
@@ -129,7 +136,6 @@ SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Options) if
 _PYTHON_ONLY: dict[str, Callable[[Any], Any]] = {
     "example_inputs": lambda value: value,
     "metric": values.function,
-    "max_drop": values.number,
 }
 
 
@@ -174,12 +180,14 @@ def parse_value(name: str, value: Any) -> Any:
 def parse_options(given: Mapping[str, Any]) -> Options:
     """From values under their field names. None stands for the default."""
     options = Options(**{name: parse_value(name, value) for name, value in given.items() if value is not None})
-    if (options.metric is None) != (options.max_drop is None):
+    if options.metric is not None and options.max_drop is None:
         raise UsageError("metric and max_drop go together: the metric may fall by at most max_drop")
+    if options.metric is None and (options.max_drop or 0) < 0:
+        raise UsageError(f"--max-drop is the points that may be lost, so it cannot be {options.max_drop:g}")
     if options.integer_only and (options.keep_float or options.fixed_range == "float"):
         raise UsageError("--integer-only forbids the float ops that were asked for; --keep-int16 can stand in for them")
-    if options.labels and not options.consumer:
-        raise UsageError("--labels is read by a consumer: add --for mediapipe or --for ultralytics")
+    if options.labels and not options.consumer and options.calib is None and options.eval is None:
+        raise UsageError("--labels is read by a task or a consumer: add --eval, --for mediapipe or --for ultralytics")
     if options.pixel_input and options.input_type not in (None, "uint8"):
         raise UsageError(f"--pixel-input makes image inputs uint8, so --input-type cannot be {options.input_type}")
     return options
@@ -190,4 +198,6 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, type):
+        return f"{value.__module__}:{value.__qualname__}"
     return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,6 +58,13 @@ def data(value: Any) -> Any:
     if not isinstance(value, Iterable) and not hasattr(value, "__getitem__"):  # a PyTorch Dataset has only that
         raise ValueError(f"expected a path or an iterable of samples, not {value!r}")
     return value
+
+
+def task(value: Any) -> Any:
+    """A name or `module:Class`; `FILE.py` or `FILE.py:Class`, as a path; or the class itself."""
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and re.search(r"\.py(:\w+)?$", value)):
+        return path(value)
+    return value if isinstance(value, type) else text(value)
 
 
 def choice(*choices: str) -> Callable[[Any], str]:

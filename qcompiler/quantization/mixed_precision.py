@@ -91,16 +91,16 @@ def raise_nodes(frontier: Frontier, plan: Plan, by: str) -> str:
     causes: dict[Node, str] = {}
     for signal in freed:
         alone = as_decibels(signal.noise)
-        cause = f"one 8-bit scale on '{_name(signal.tensor)}' would alone hold the outputs to {alone:.0f} dB"
+        cause = f"one 8-bit scale on {_name(signal.tensor)} would alone hold the outputs to {alone:.0f} dB"
         for node in signal.nodes:
             causes.setdefault(node, cause)
     for node, higher in frontier.raised_to.items():
         if node in plan.raised:
             usual = "it is no slower beside its raised neighbours" if node.precision.static else "its weights matter"
             assign(node, higher, f"{by}: {causes.get(node, usual)}")
-    worst = listing(f"'{_name(signal.tensor)}'" for signal in freed) or "the weights"
+    worst = listing(_name(signal.tensor) for signal in freed) or "the weights"
     return f"{by} raised {len(plan.raised)} nodes around {worst}"
 
 
 def _name(tensor: Tensor) -> str:
-    return tensor.producer.origin.name if tensor.producer else tensor.name
+    return tensor.producer.origin.title if tensor.producer else f"'{tensor.name}'"

@@ -11,9 +11,11 @@ from qcompiler.report.compilation import Compilation
 from qcompiler.report.suspects import raising_flags, sharing_its_scale
 from qcompiler.support.errors import listing
 from qcompiler.support.text import counted
-from qcompiler.validation.validate import FLOAT_DB, describe_poor, poor_outputs
+from qcompiler.target.target import Context
+from qcompiler.validation.validate import FLOAT_DB, Validation, complaints, poor_outputs
 
 _MOST_FLAGS = 6
+_DOMINANT = 0.5  # of the noise
 _MOST_FALLBACKS = 4
 
 
@@ -21,9 +23,9 @@ def advise(compilation: Compilation) -> None:
     """Add notes and warnings to the compile's context."""
     context = compilation.context
     poor = poor_outputs(compilation.validation, context)
-    remedy = _remedy(compilation) if poor else ""
-    for score in poor:
-        context.warn(describe_poor(score) + remedy)
+    if faults := complaints(compilation.validation, context):
+        context.warn("; ".join(faults) + _remedy(compilation))
+    advise_on_task(compilation.validation, context)
     for score in compilation.validation.scores if not context.target.quantizes else ():
         if score not in poor and score.selected_db is not None and score.selected_db < FLOAT_DB:
             context.warn(
@@ -50,6 +52,26 @@ def advise(compilation: Compilation) -> None:
     context.notes.extend(compilation.artifact.notes)
 
 
+def advise_on_task(validation: Validation, context: Context) -> None:
+    task, named = validation.task, context.options.task not in (None, "none")
+    if named and task is None and not context.options.no_verify:
+        context.warn(f"the task has no figure: {why_no_task(context)}")
+    if task and task.drop.mislabelled:
+        context.warn(
+            f"the labels do not seem to fit: the source gets {task.drop.source:.1f} {task.metric}, where its own "
+            f"confidence promises {task.drop.promised:.0f}. Check the classes' order, --mean, --std, --bgr and "
+            f"--resize. The file is judged without them: it loses about {task.drop.estimate:.1f} points."
+        )
+
+
+def why_no_task(context: Context) -> str:
+    if not context.data.real_validation:
+        return "it needs real samples, from --calib or --eval"
+    if context.exam is None:
+        return "ONNX Runtime cannot run the source"
+    return "the source finds nothing in these samples, or the file's own runtime differs from what would score it"
+
+
 def _remedy(compilation: Compilation) -> str:
     """The node to blame, and the flags to try."""
     context, graph = compilation.context, compilation.planned
@@ -66,13 +88,26 @@ def _remedy(compilation: Compilation) -> str:
             graph, context.data, context.data.validation.spread(4), context.progress, traced=1, dynamic=True
         )
         shares = node_noise(graph)
-    general = "-O2" if context.options.opt_level < 2 else "--calib" if context.data.synthetic else "--min-sqnr 20"
+    general = _general_cure(compilation)
     if not any(shares.values()):
         return f". Try {general}, and --report FILE.html to see where it goes."
     worst = max(shares, key=shares.__getitem__)
-    flags = " ".join(_flags(worst, compilation))
+    # A few nodes seldom cure what -O2 would.
+    futile = context.options.opt_level < 2 and shares[worst] < _DOMINANT * sum(shares.values())
+    flags = "" if futile else " ".join(_flags(worst, compilation))
     blame = f"{worst.label} adds {shares[worst] / sum(shares.values()):.0%} of the noise"
     return f". {blame}: try {flags + ', or ' if flags else ''}{general}; --report FILE.html shows the rest."
+
+
+def _general_cure(compilation: Compilation) -> str:
+    options, task = compilation.context.options, compilation.validation.task
+    if options.opt_level < 2:
+        return "-O2"
+    if compilation.context.data.synthetic:
+        return "--calib"
+    if task and task.poor and compilation.rescuable:  # which has raised all that helps
+        return "it without --integer-only" if options.integer_only else "more --calib samples"
+    return "--max-drop 1" if task and task.poor else "--min-sqnr 20"
 
 
 def _flags(node: Node, compilation: Compilation) -> list[str]:

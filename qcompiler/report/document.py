@@ -39,6 +39,7 @@ def build_report(compilation: Compilation) -> Json:
         "verified": validation.verified,
         "basis": validation.basis,
         "synthetic": not context.data.real_validation,
+        "task": validation.task and validation.task.as_json(),
         "device": compilation.placement and _device(compilation.placement),
         "warnings": context.warnings,
         "notes": context.notes,

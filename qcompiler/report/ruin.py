@@ -2,25 +2,37 @@
 
 from collections.abc import Iterator
 
+from qcompiler.report.advice import why_no_task
 from qcompiler.report.compilation import Compilation
 from qcompiler.support.errors import CompileError
-from qcompiler.validation.validate import describe_poor
+from qcompiler.tasks.exam import promises_a_drop
+from qcompiler.validation.validate import complaints
 
 
 def refuse_ruined(compilation: Compilation) -> None:
-    """An explicit --fail-under takes the place of this test."""
-    context, ruined = compilation.context, compilation.validation.ruined
-    if ruined and context.options.fail_under is None:
-        heads = tuple(map(describe_poor, ruined))
+    """An explicit --fail-under takes the place of this test, but not of what --max-drop promises."""
+    context, validation = compilation.context, compilation.validation
+    if promises_a_drop(context.options) and not (validation.task and validation.task.within_promise):
+        raise CompileError("\n".join([_broken_promise(compilation), *_cures(compilation)]))
+    if (validation.ruined or (validation.task and validation.task.ruined)) and context.options.fail_under is None:
+        head = complaints(validation, context)[0]
         inputs = " on synthetic inputs" if not context.data.real_validation else ""
         raise CompileError(
             "\n".join([
                 f"no file was written, since it would be wrong{inputs}:",
-                *(f"  {warning}" for warning in context.warnings if warning.startswith(heads)),
+                *(f"  {warning}" for warning in context.warnings if warning.startswith(head)),
                 *_cures(compilation),
                 "--fail-under=-1000 writes it all the same.",
             ])
         )  # fmt: skip
+
+
+def _broken_promise(compilation: Compilation) -> str:
+    flag, task = f"--max-drop {compilation.context.options.max_drop:g}", compilation.validation.task
+    if task is None:
+        return f"{flag} cannot be judged: {why_no_task(compilation.context)}"
+    unlabelled = f", and by the estimate {task.drop.estimate:.1f}" if task.drop.points <= task.tolerated else ""
+    return f"{flag} is out of reach: at best the file loses {task.describe_loss()}{unlabelled}"
 
 
 def _cures(compilation: Compilation) -> Iterator[str]:

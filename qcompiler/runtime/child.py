@@ -26,12 +26,16 @@ def _feeds(job: dict[str, Any], folder: Path, index: int) -> dict[str, Any]:
 def _run(job: dict[str, Any], folder: Path) -> None:
     run = _script(job["script"])["load"](job["model"])
     (folder / "loaded").touch()
+    milliseconds = []
     for index in range(job["count"]):
-        results = run(_feeds(job, folder, index))
+        feeds, start = _feeds(job, folder, index), time.perf_counter()
+        results = run(feeds)
+        milliseconds.append(1000 * (time.perf_counter() - start))
         try:
             np.savez(folder / f"{index}.out.npz", *(results[name] for name in job["outputs"]))
         except OSError as error:
             sys.exit(error.errno)  # by which the parent tells a full disk from a bad model
+    (folder / "result.json").write_text(json.dumps(milliseconds))
 
 
 def _time(job: dict[str, Any], folder: Path) -> None:

@@ -30,14 +30,23 @@ class RuntimeProcess(ExitStack):
 
     _child: Child | None = None
 
-    def run(self, runner: Runner, model: Path, samples: Iterable[Feeds], outputs: Sequence[str]) -> Iterator[Feeds]:
-        """The outputs for each sample. The child starts at once, so the caller can work beside it."""
+    def run(
+        self,
+        runner: Runner,
+        model: Path,
+        samples: Iterable[Feeds],
+        outputs: Sequence[str],
+        times: list[float] | None = None,
+    ) -> Iterator[Feeds]:
+        """The outputs for each sample, whose milliseconds go to `times`. The caller can work beside the child."""
         folder, count = self._submit("run", runner.script, model, samples, {"outputs": list(outputs)})
 
         def results() -> Iterator[Feeds]:
             if cause := self._wait(runner.name, MAX_RUN_SECONDS * (count + 1)):
                 action = "run" if (folder / "loaded").exists() else "load"
                 raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause}")
+            if times is not None:
+                times.extend(json.loads((folder / "result.json").read_text()))
             for index in range(count):
                 with np.load(folder / f"{index}.out.npz") as arrays:
                     yield {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}

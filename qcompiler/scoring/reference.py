@@ -28,6 +28,10 @@ class Reference:
     def tensor_names(self) -> set[str]:
         return {name for node in self.source.model.graph.node for name in node.output}
 
+    def afresh(self) -> "Reference":
+        """With sessions of its own, which do not outlive it."""
+        return Reference(self.source, self.removed_inputs, self.interface, self.stand_in)
+
     def answers(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         """The outputs and probes of `graph`, laid out as its own. Raises CannotCompare if the source does not run."""
         if self.stand_in is not None:

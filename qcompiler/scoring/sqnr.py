@@ -41,6 +41,7 @@ class PartScore:
     sqnr_db: float
     columns: tuple[int, ...] = ()  # within those tensors, if it is not all of them
     resized: bool = False  # at other dynamic sizes than the samples' own
+    name: str | None = None  # the task's, such as "boxes"
 
 
 @dataclass(frozen=True)

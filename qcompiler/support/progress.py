@@ -12,7 +12,7 @@ class Progress:
         """Called as work advances."""
 
     def log(self, line: str) -> None:
-        """Called for a line that should stay on the screen."""
+        """Called for a line that -v shows."""
 
     @contextmanager
     def step(self, label: str) -> Iterator[None]:

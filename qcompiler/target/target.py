@@ -18,6 +18,7 @@ from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.progress import Progress
 from qcompiler.target.rules import Costs, OpRule, Scheme
+from qcompiler.tasks.exam import Exam
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class Context:
     data: Dataset
     reference: Reference
     selections: Sequence[Selection] = ()
+    exam: Exam | None = None  # how the task judges the file, if there is one
     progress: Progress = field(default_factory=Progress)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

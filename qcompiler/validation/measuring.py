@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,27 +22,54 @@ from qcompiler.scoring.sqnr import OutputScore, Tally
 from qcompiler.support.errors import InternalError
 from qcompiler.support.files import scratch_folder, write_files
 from qcompiler.target.target import Context
+from qcompiler.tasks.scorecard import Scorecard
 
 _ENOUGH_VALUES = 16  # of a column, to know its level
 _WORSE_AT_ANOTHER_SIZE_DB = 6.0  # less may be the luck of two samples
 
 
+@dataclass
+class Witness:
+    """What else is learned while a file is measured, so that it need not run again."""
+
+    card: Scorecard | None = None
+    milliseconds: float | None = None  # of its fastest run
+
+
 def measure(
-    artifact: Artifact, graph: Graph, context: Context, samples: Samples, runner: Runner | None = None
+    artifact: Artifact,
+    graph: Graph,
+    context: Context,
+    samples: Samples,
+    runner: Runner | None = None,
+    witness: Witness | None = None,
 ) -> list[OutputScore]:
     """Raises RuntimeFailure if the file does not run, and CannotCompare if the source does not."""
     resized = at_a_second_size(samples, context.data.model_inputs, partial(context.reference.accepts, graph))
-    both = Samples(samples.loaders + resized.loaders)
-    with run_file(artifact, graph, context, both, runner) as results:
+    both, witness = Samples(samples.loaders + resized.loaders), witness or Witness()
+    with run_file(artifact, graph, context, both, runner, times := list[float]()) as results:
         expected = context.reference.answers(graph, both)
         ahead = [next(expected) for _ in range(min(len(both), 8))]  # while the child works
         pairs = _of_equal_shapes(graph, zip(itertools.chain(ahead, expected), results))
         if _are_drawn(samples, context.data):
             pairs = map(_where_defined, pairs)
-        tallies = _tallied(itertools.islice(pairs, len(samples)), graph, context, samples)
+        tallies = _tallied(
+            shown_to(witness.card, samples, itertools.islice(pairs, len(samples))), graph, context, samples
+        )
         others = {name: tally.beside() for name, tally in tallies.items()}
         _count(others, pairs)
+    witness.milliseconds = min(times[: len(samples)], default=None)
     return list(map(_with_second_size, _scores(graph, tallies), _scores(graph, others)))
+
+
+def shown_to(
+    card: Scorecard | None, samples: Samples, pairs: Iterable[tuple[Feeds, Feeds]]
+) -> Iterator[tuple[Feeds, Feeds]]:
+    """The source's outputs and the file's, each pair after the card has taken it."""
+    for pair, load in zip(pairs, samples.loaders):
+        if card:
+            card.add(load(), *pair)
+        yield pair
 
 
 def score_pairs(pairs: Iterable[tuple[Feeds, Feeds]], graph: Graph, context: Context) -> list[OutputScore]:
@@ -52,9 +79,17 @@ def score_pairs(pairs: Iterable[tuple[Feeds, Feeds]], graph: Graph, context: Con
 
 @contextmanager
 def run_file(
-    artifact: Artifact, graph: Graph, context: Context, samples: Samples, runner: Runner | None = None
+    artifact: Artifact,
+    graph: Graph,
+    context: Context,
+    samples: Samples,
+    runner: Runner | None = None,
+    times: list[float] | None = None,
 ) -> Iterator[Iterator[Feeds]]:
-    """The file's outputs on each sample, as real numbers. By default from the nearest quick runtime, or simulated."""
+    """The file's outputs on each sample, as real numbers. By default from the nearest quick runtime, or simulated.
+
+    `times` gets the milliseconds of each run.
+    """
     feeds = context.data.feeds(samples)
     if (runner := runner or nearest_quick(context.target.runner)) is None:
         yield simulate(graph, feeds)
@@ -62,7 +97,7 @@ def run_file(
     with scratch_folder() as folder, RuntimeProcess() as process:
         model, names = folder / f"model{context.target.suffix}", [tensor.name for tensor in graph.outputs]
         write_files(model.parent, artifact.files(model.name), durable=False)
-        results = process.run(runner, model, (stored(graph, each) for each in feeds), names)
+        results = process.run(runner, model, (stored(graph, each) for each in feeds), names, times)
         yield (_real(graph.outputs, result) for result in results)
 
 

@@ -1,5 +1,7 @@
 """The last step of a compile: run the file, and say what its scores mean."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qcompiler.data.samples import Samples
@@ -11,9 +13,14 @@ from qcompiler.scoring.sqnr import LOW_DB, RUINED_DB, OutputScore
 from qcompiler.support.errors import listing
 from qcompiler.support.text import counted
 from qcompiler.target.target import Context, Target
-from qcompiler.validation.measuring import measure, run_file
+from qcompiler.tasks.score import TaskScore
+from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.validation.examining import complete, final_score, with_part_names
+from qcompiler.validation.measuring import Witness, measure, run_file
 
 FLOAT_DB = 30.0  # below this, a float file is noisy
+_ALIKE_DB = 3.0
+_MOST_NAMED = 4  # outputs, in a warning
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class Validation:
     basis: str  # what was run, in words
     measured: tuple[OutputScore, ...] = ()
     drawn: bool = False  # on inputs that can show an integer file to be ruined, but not to be good
+    task: TaskScore | None = None
+    milliseconds: float | None = None  # of its fastest run here, where that says something of its speed
 
     @property
     def scores(self) -> tuple[OutputScore, ...]:
@@ -29,8 +38,16 @@ class Validation:
         return () if self.drawn else self.measured
 
     @property
+    def unexcused(self) -> list[OutputScore]:
+        """The outputs that decibels judge. A task that was only guessed excuses no dead one."""
+        if self.task is None or not self.task.decides:
+            return list(self.measured)
+        least = RUINED_DB if self.task.guessed else -math.inf
+        return [score for score in self.measured if score.name not in self.task.judged or score.sqnr_db < least]
+
+    @property
     def ruined(self) -> list[OutputScore]:
-        return [score for score in self.measured if score.sqnr_db < RUINED_DB]
+        return [score for score in self.unexcused if score.sqnr_db < RUINED_DB]
 
 
 def validate(artifact: Artifact, graph: Graph, in_float: Graph, context: Context) -> tuple[Validation, Context]:
@@ -47,16 +64,30 @@ def validate(artifact: Artifact, graph: Graph, in_float: Graph, context: Context
         context.warn(f"the file is unverified: {_why_not_run(target)}, so it was scored on {runtime}")
     try:
         probed = artifact if bare is graph else target.emit(graph, context)
-        scores, context = _measure_or_stand_in(probed, graph, in_float, context)
+        card = Scorecard(context.exam) if context.exam else None
+        witness = Witness(None if runner and runner.most_samples else card)
+        scores, context = _measure_or_stand_in(probed, graph, in_float, context, witness)
     except CannotCompare as error:
         return _only_loaded(artifact, bare, context, error), context
     if bare is not graph:
         _run(artifact, bare, context, data.validation)
     verified = own and context.reference.stand_in is None
+    timed = witness.milliseconds if own and target.place is None else None  # a simulator's time is no device's
     if not data.real_validation and target.quantizes:
         basis = f"runs on {runtime}; synthetic inputs say nothing of its quality"
-        return Validation(verified, basis, scores, drawn=True), context
-    return Validation(verified, f"on {runtime}, over {_describe_samples(context)}", scores), context
+        return Validation(verified, basis, scores, drawn=True, milliseconds=timed), context
+    task = None
+    if card and (witness.card or _simulation_holds(probed, graph, scores, context)):
+        complete(card := witness.card or card, artifact, bare, context)
+        task, scores = final_score(card, context), tuple(with_part_names(each, graph, card.task) for each in scores)
+    basis = f"on {runtime}, over {_describe_samples(context)}"
+    return Validation(verified, basis, scores, task=task, milliseconds=timed), context
+
+
+def _simulation_holds(artifact: Artifact, graph: Graph, on_device: Sequence[OutputScore], context: Context) -> bool:
+    """Whether a quick runtime may score the task in place of a slow simulator: it must promise no more."""
+    simulated = measure(artifact, graph, context, _within_reach(context.data.validation, context))
+    return all(own.sqnr_db >= min(other.sqnr_db - _ALIKE_DB, FLOAT_DB) for own, other in zip(on_device, simulated))
 
 
 def _why_not_run(target: Target) -> str:
@@ -67,22 +98,23 @@ def _why_not_run(target: Target) -> str:
 
 
 def _measure_or_stand_in(
-    artifact: Artifact, graph: Graph, in_float: Graph, context: Context
+    artifact: Artifact, graph: Graph, in_float: Graph, context: Context, witness: Witness
 ) -> tuple[tuple[OutputScore, ...], Context]:
     try:
-        return _measure(artifact, graph, context), context
+        return _measure(artifact, graph, context, witness), context
     except CannotCompare as error:
         if context.reference.stand_in is not None or not context.target.quantizes:
             raise
         context = replace(context, reference=replace(context.reference, stand_in=in_float))
-        scores = _measure(artifact, graph, context)
+        witness.card = witness.card and Scorecard(witness.card.exam)
+        scores = _measure(artifact, graph, context, witness)
         context.warn(f"the file was scored against its own float graph, as ONNX Runtime cannot run the source: {error}")
         return scores, context
 
 
-def _measure(artifact: Artifact, graph: Graph, context: Context) -> tuple[OutputScore, ...]:
+def _measure(artifact: Artifact, graph: Graph, context: Context, witness: Witness) -> tuple[OutputScore, ...]:
     data, runner = context.data, nearest_installed(context.target.runner)
-    scores = measure(artifact, graph, context, _within_reach(data.validation, context), runner)
+    scores = measure(artifact, graph, context, _within_reach(data.validation, context), runner, witness)
     if any(score.sqnr_db < RUINED_DB for score in scores) and not data.real_validation and data.second_guess():
         # The first guess may be at fault.
         again = measure(artifact, graph, context, _within_reach(data.second_guess(), context), runner)
@@ -125,7 +157,8 @@ def _describe_samples(context: Context) -> str:
 
 def poor_outputs(validation: Validation, context: Context) -> list[OutputScore]:
     least = RUINED_DB if validation.drawn else LOW_DB if context.target.quantizes else FLOAT_DB
-    return [score for score in validation.measured if score.sqnr_db < least]
+    judged = validation.unexcused if context.target.quantizes else validation.measured
+    return [score for score in judged if score.sqnr_db < least]
 
 
 def describe_poor(score: OutputScore) -> str:
@@ -133,7 +166,17 @@ def describe_poor(score: OutputScore) -> str:
     where = (
         f" in its column{'s' * (len(worst.columns) > 1)} {listing(map(str, worst.columns))}" if worst.columns else ""
     )
-    if any(part.tensors != worst.tensors for part in score.parts):
+    if worst.name:
+        where = f" in its {worst.name}"
+    elif any(part.tensors != worst.tensors for part in score.parts):
         where += f" {'of' if where else 'in'} its part from {listing(map(repr, worst.tensors))}"
     where += " at other dynamic sizes than the samples'" if worst.resized else ""
     return f"the output '{score.name}' {state}: {score.sqnr_db:.1f} dB{where}"
+
+
+def complaints(validation: Validation, context: Context) -> list[str]:
+    """What is wrong with the file's answers, the task's verdict first."""
+    task, poor = validation.task, poor_outputs(validation, context)
+    verdict = [f"the file {'is RUINED: it ' * task.ruined}loses {task.describe_loss()}"] if task and task.poor else []
+    more = [f"{len(poor) - _MOST_NAMED} more are poor"] if len(poor) > _MOST_NAMED else []
+    return [*verdict, *map(describe_poor, sorted(poor, key=lambda score: score.sqnr_db)[:_MOST_NAMED]), *more]

@@ -1,0 +1,65 @@
+"""Holding a task's metric: to --max-drop, or unasked to the drop that most users accept."""
+
+from collections.abc import Sequence
+
+from qcompiler.data.samples import Samples
+from qcompiler.driver.pass_manager import trial
+from qcompiler.driver.searches.candidates import Candidates, Score
+from qcompiler.ir import Graph
+from qcompiler.quantization.frontier import Plan
+from qcompiler.quantization.mixed_precision import raise_nodes
+from qcompiler.scoring.probes import without_probes
+from qcompiler.target.target import Context, Pass
+from qcompiler.tasks.exam import Exam
+from qcompiler.tasks.score import ROUNDING, TaskScore
+from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.validation.examining import Answers, complete
+
+_FEWEST_TUNED, _MOST_TUNED = 16, 64  # samples
+_NEAR_THE_BEST = 1.25  # where the aim is out of reach, this many times the least drop will do
+_WORTHWHILE = 0.8  # of the present drop; a plan that leaves more is not bought unasked
+
+
+def hold_the_metric(
+    graph: Graph, finishing: Sequence[Pass], context: Context, present: TaskScore, promised: bool
+) -> tuple[str, Plan] | None:
+    """Raise as little of a float graph as brings the drop within what is tolerated, or else near the least.
+
+    Returns what was raised, in words and as a plan.
+    """
+    exam, data, candidates = context.exam, context.data, Candidates(graph, finishing, context)
+    assert exam is not None
+    if not candidates.plans:
+        return None
+    answers, top = Answers(without_probes(graph), context), candidates.top
+    judged = _kept(exam, context, answers)
+    # --eval steers only where the calibration samples are too few, or do not show the loss.
+    apart = data.scored_from is not None and not data.synthetic and len(data.fit) >= _FEWEST_TUNED
+    tuned = _kept(exam.on(data.fit.spread(_MOST_TUNED)), context, answers) if apart else judged
+    least_drop = -candidates.score(top, tuned)
+    aim = present.tolerated + ROUNDING
+    if least_drop > aim:
+        if least_drop > present.drop.cautious * (1 if promised else _WORTHWHILE):
+            return None
+        aim = least_drop * (1 if promised else _NEAR_THE_BEST)
+    candidate = 0
+    if not apart or -tuned(trial(graph, finishing, context)) > aim:
+        candidate = candidates.lowest(tuned, -aim, 0, top)
+    short = apart and (promised or least_drop <= present.tolerated) and -candidates.score(candidate, judged) > aim
+    if short:
+        candidate = candidates.lowest(judged, -aim, candidate, top)
+    if short or not apart:
+        data.mark_seen(Samples(exam.samples.loaders[: exam.held_out]))
+    frontier, plan = candidates.plans[candidate]
+    return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue"), plan
+
+
+def _kept(exam: Exam, context: Context, answers: Answers) -> Score:
+    """Less the drop, so that higher is better."""
+
+    def score(finished: Graph) -> float:
+        bare, card = without_probes(finished), Scorecard(exam, whole=False)
+        complete(card, context.target.emit(bare, context), bare, context, answers)
+        return -card.drop().cautious
+
+    return score

@@ -1,0 +1,184 @@
+"""Classifiers, and language models, which classify each next token."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from qcompiler.data.framing import Frame
+from qcompiler.data.inputs import Feeds
+from qcompiler.data.labels import Label, LabelKind, Text
+from qcompiler.ir import Array
+from qcompiler.support.errors import UsageError, nearest
+from qcompiler.tasks import probabilities as odds
+from qcompiler.tasks.task import Model, Task, Unsuitable
+from qcompiler.tasks.tokens import real_tokens
+
+_NAMED_AS_CLASSES = re.compile(r"(?i)logit|class|prob")
+_MANY_CLASSES = 32
+_SHOWN = 3
+
+
+class Classify(Task):
+    """An answer is a row of probabilities for each decision."""
+
+    name = "classify"
+    metric = "top-1"
+    # Label smoothing leaves a model less sure than it is right, which would understate every loss. So its
+    # probabilities are sharpened until they promise what classifiers that people ship achieve.
+    usual_accuracy = 0.8
+    sharpenings: Sequence[float] = (1, 1.25, 1.6, 2, 2.5)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.output = self._choose_output()
+        self.judged = [self.output]
+        self.examples = np.concatenate([self._rows(each) for each in model.examples[self.output]])
+        self.scores = self._scores()
+        self.classes, self.is_confident = max(self.examples.shape[-1], 2), self.scores.are_confident
+
+    def _scores(self) -> odds.Scores:
+        return odds.Scores.of(self.examples, self.model.last_ops[self.output])
+
+    def _choose_output(self) -> str:
+        fitting = [name for name, (y, *_) in self.model.examples.items() if y.dtype.kind == "f" and y.ndim and y.size]
+        fitting = [name for name in fitting if self._rows(self.model.examples[name][0]).ndim == 2]
+        if not fitting:
+            raise Unsuitable("it needs an output with a score for each class")
+
+        def likeliness(name: str) -> tuple[bool, bool, int]:
+            is_softmax = self.model.last_ops[name] in ("Softmax", "LogSoftmax")
+            return is_softmax, bool(_NAMED_AS_CLASSES.search(name)), -self.model.examples[name][0].ndim
+
+        return max(fitting, key=likeliness)
+
+    def _rows(self, output: Array) -> Array:
+        while output.ndim > 2 and output.shape[-1] == 1:  # as a pooled convolution leaves them
+            output = output[..., 0]
+        return output if output.ndim > 3 else output.reshape(-1, output.shape[-1])
+
+    def is_evident(self) -> bool:
+        rows, last_op, first = self.examples, self.model.last_ops[self.output], self.model.examples[self.output][0]
+        if rows.shape[-1] < 2 or first.size != first.shape[0] * rows.shape[-1] or not np.isfinite(rows).all():
+            return False
+        if last_op in ("Softmax", "LogSoftmax") or odds.sum_to_one(rows):
+            return True
+        if not odds.have_clear_winners(rows):
+            return False
+        if _NAMED_AS_CLASSES.search(self.output) or len(self.model.class_names) == rows.shape[-1]:
+            return True
+        return self._stand_out(rows) if rows.shape[-1] >= _MANY_CLASSES else self._compete(rows)
+
+    @staticmethod
+    def _stand_out(rows: Array) -> bool:
+        """The best of many logits lies further out than the largest of as many features, and is not always the same."""
+        heights = (rows.max(-1) - rows.mean(-1)) / (rows.std(-1) + 1e-12)
+        depths = (rows.mean(-1) - rows.min(-1)) / (rows.std(-1) + 1e-12)
+        return bool(np.median(heights) > max(math.sqrt(2 * math.log(rows.shape[-1])), 1.25 * np.median(depths)))
+
+    @staticmethod
+    def _compete(rows: Array) -> bool:
+        """Cross-entropy raises one logit as it lowers the others, so their sum hardly varies."""
+        varied = len(set(rows.argmax(-1))) > 1 and len(rows) > 3
+        return varied and bool(rows.mean(-1).var() * rows.shape[-1] < rows.var(0).mean() / 4)
+
+    def read(self, outputs: Feeds, inputs: Feeds) -> Array:
+        output = outputs[self.output]
+        rows = self._rows(output)
+        return self.scores.probabilities(rows[real_tokens(output, inputs).ravel()] if output.ndim == 3 else rows)
+
+    def as_truth(self, answer: Array) -> Array:
+        return np.asarray(answer.argmax(-1))
+
+    def truths(self, labels: Sequence[Label], frames: Sequence[Frame]) -> list[Array] | None:
+        if len(self.examples) > len(self.model.examples[self.output]):
+            return None  # a sample has several decisions, and a label is for one
+        numbers = class_numbers([label for label in labels if isinstance(label, Text)], self.classes, self.model)
+        return None if numbers is None else [np.array([number]) for number in numbers]
+
+    def compare(self, answer: Array, truth: Array) -> Array:
+        return np.array([len(truth), np.sum(answer.argmax(-1) == truth)])
+
+    def total(self, records: Sequence[Array]) -> float:
+        rows, right = np.sum(records, 0)
+        return float(100 * right / max(rows, 1))
+
+    def decisions(self, truth: Array) -> float:
+        return len(truth)
+
+    def expect(self, answer: Array, source: Array) -> Array:
+        """A row of sums for each sharpening."""
+        return np.array(
+            [_sums(*(odds.sharpened(each, power) for each in (answer, source))) for power in self.sharpenings]
+        )
+
+    def total_expected(self, records: Sequence[Array]) -> float:
+        """The smooth loss holds for small errors. Where flips surely lose more, they are believed."""
+        rows, right, smooth, flips, squares, _ = np.sum(records, 0).T
+        kept = right - np.maximum(smooth, flips - 2 * np.sqrt(squares))
+        return float(100 * np.interp(self.usual_accuracy * rows[0], right, kept) / max(rows[0], 1))
+
+    def show(self, answer: Array) -> dict[str, Any]:
+        best = np.argsort(-answer[-1:].ravel(), kind="stable")[:_SHOWN]
+        return {"lines": [f"{self.model.class_name(number)}: {answer[-1, number]:.0%}" for number in best]}
+
+
+class NextToken(Classify):
+    name = "text"
+    metric = "next-token top-1"
+    label_kind: ClassVar[LabelKind | None] = None
+    least_spread = 1.0
+    sharpenings = (1,)  # a language model is as unsure as it should be
+
+    def _scores(self) -> odds.Scores:
+        return odds.Scores.of(self.examples, self.model.last_ops[self.output], least_confidence=0)
+
+    def _choose_output(self) -> str:
+        outputs = {name: y for name, (y, *_) in self.model.examples.items() if y.dtype.kind == "f" and y.ndim in (2, 3)}
+        if not outputs or not any(each.dtype.kind in "iu" for each in self.model.inputs):
+            raise Unsuitable("it needs tokens as an input, and logits over the vocabulary as an output")
+        return max(outputs, key=lambda name: outputs[name].shape[-1])
+
+    def is_evident(self) -> bool:
+        """It scores the very tokens that it reads."""
+        vocabulary = max((each.index_limit or 0 for each in self.model.inputs), default=0)
+        return self.classes == vocabulary > _MANY_CLASSES and bool(np.isfinite(self.examples).any())
+
+    def details(self, expected: Sequence[Array]) -> dict[str, float]:
+        rows, *_, divergence = np.sum(expected, 0)[0]
+        return {"KL": max(float(divergence / max(rows, 1)), 0.0)}
+
+
+def _sums(answer: Array, source: Array) -> list[float]:
+    flips = odds.flip_loss(answer, source)
+    terms = source.max(-1), odds.smooth_loss(answer, source), flips, flips**2, odds.divergence(answer, source)
+    return [len(source), *(each.sum(dtype=np.float64) for each in terms)]
+
+
+def class_numbers(labels: Sequence[Text], classes: int, model: Model) -> list[int] | None:
+    """By the classes' names, or as numbers, or in sorted order as torchvision's ImageFolder has them."""
+    texts, known = {label.text for label in labels}, {_plain(name): i for i, name in enumerate(model.class_names)}
+    numbered = {text: int(match[1]) for text in texts if (match := re.fullmatch(r"(\d+)(\.0*)?", text))}
+    if named := {text: known[_plain(text)] for text in texts if _plain(text) in known}:
+        numbers = named if len(named) >= len(numbered) else numbered
+    elif 2 * len(numbered) > len(texts) and (max(numbered.values()) < classes or not labels[0].from_folder):
+        numbers = numbered
+    elif len(texts) == classes and not known:
+        numbers = {text: number for number, text in enumerate(sorted(texts))}
+    elif labels[0].from_folder:
+        return None
+    else:
+        numbers = {}
+    for label in labels:
+        if label.text not in numbers:
+            cure = nearest(label.text, model.class_names) if known else "Give numbers, or list the names with --labels."
+            raise UsageError(f"{label.where}: '{label.text}' is not one of the model's {classes} classes. {cure}")
+        if numbers[label.text] >= classes:
+            raise UsageError(f"{label.where}: there is no class {label.text}: the model's are 0 to {classes - 1}")
+    return [numbers[label.text] for label in labels]
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())

@@ -1,0 +1,64 @@
+"""Boxes with classes and scores, and suppressing those that repeat a better one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qcompiler.ir import Array
+
+# As detectors are usually evaluated.
+_LEAST_SCORE, _SAME_OBJECT, _MOST_CANDIDATES, MOST_DETECTIONS = 0.001, 0.7, 1000, 100
+
+
+@dataclass(frozen=True)
+class Detections:
+    corners: Array  # left, top, right and bottom, in fractions of the input
+    classes: Array
+    scores: Array  # falling
+    votes: Array | None = None  # corners that each box and those which it suppressed agree on
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def only(self, rows: Array) -> "Detections":
+        votes = None if self.votes is None else self.votes[rows]
+        return Detections(self.corners[rows], self.classes[rows], self.scores[rows], votes)
+
+    def best_first(self) -> "Detections":
+        order = np.argsort(-self.scores, kind="stable")
+        return self.only(order[self.scores[order] > _LEAST_SCORE][:MOST_DETECTIONS])
+
+
+def from_centres(boxes: Array) -> Array:
+    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+
+
+def overlaps(first: Array, second: Array) -> Array:
+    """Intersection over union, for each pair."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(0).prod(-1)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(-1) for boxes in (first, second)]
+    return np.asarray(shared / (areas[0][:, None] + areas[1] - shared + 1e-12))
+
+
+def suppressed(corners: Array, scores: Array) -> Detections:
+    """From a box and a row of scores for each anchor. A box may be found as several classes."""
+    rows, classes = _candidates(scores)
+    corners, scores = corners[rows], scores[rows, classes]
+    votes, left, kept = np.zeros_like(corners), np.ones(len(rows), bool), list[int]()
+    while left.any() and len(kept) < MOST_DETECTIONS:
+        kept.append(best := int(left.argmax()))
+        rivals = np.flatnonzero(left & (classes == classes[best]))
+        voters = rivals[(overlaps(corners[[best]], corners[rivals])[0] > _SAME_OBJECT) | (rivals == best)]
+        votes[best], left[voters] = scores[voters] @ corners[voters] / scores[voters].sum(), False
+    return Detections(corners, classes, scores, votes).only(np.array(kept, int))
+
+
+def _candidates(scores: Array) -> tuple[Array, ...]:
+    """The anchors and classes of the best scores, the best first."""
+    places = np.flatnonzero(scores > _LEAST_SCORE)
+    values = scores.ravel()[places]
+    if len(places) > _MOST_CANDIDATES:
+        places = places[values >= np.partition(values, -_MOST_CANDIDATES)[-_MOST_CANDIDATES]]
+    order = np.argsort(-scores.ravel()[places], kind="stable")[:_MOST_CANDIDATES]
+    return np.unravel_index(places[order], scores.shape)
