@@ -48,6 +48,10 @@ class Dataset:
         """Whether `fit` was drawn from ranges that nothing states."""
         return bool(self.assumed and self.assumed.guessed)
 
+    def afresh(self) -> "Dataset":
+        """For another compile, in which nothing has steered yet."""
+        return Dataset(**{**vars(self), "_steering": set()})
+
     def feeds(self, samples: Samples) -> Iterator[Feeds]:
         return map(self.adapt, samples)
 

@@ -7,6 +7,7 @@ from typing import Any
 from qcompiler.data.dataset import load_dataset
 from qcompiler.data.image_flags import check_image_flags, with_implied_flags
 from qcompiler.driver.destinations import check_compile
+from qcompiler.driver.fixes import try_fixes, wants_fixes
 from qcompiler.driver.preflight import configured_target, idle_options
 from qcompiler.driver.result import Result
 from qcompiler.driver.searches.goals import require_metric
@@ -36,9 +37,11 @@ def compile_model(model: Any, options: Options, progress: Progress | None = None
     with scratch_folder() as scratch:
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
-        compilation = run_stages(graph, passes, replace(context, progress=progress))
+        prepared, source = replace(context, progress=progress), graph.copy() if wants_fixes(options) else None
+        compilation = run_stages(graph, passes, prepared)
         context = compilation.context
         advise(compilation)
+        compilation.fixes = try_fixes(model, source, prepared, compilation) if source else []
         if options.metric and not target.quantizes:  # nothing can be raised, so it is only a gate
             require_metric(compilation.graph, context)
         result = Result(compilation, inputs)

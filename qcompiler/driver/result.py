@@ -63,7 +63,7 @@ class Result:
 
         use = record_use(_file_path(path), "a report")
         check_writes([use], [*self._inputs, *self._saved_models])
-        write_report(self.report, use.path)
+        write_report(self.report, use.path, self._compilation)
         self._saved_reports.append(replace(use, path=use.path.absolute()))
 
 

@@ -63,3 +63,12 @@ def conversion_cost(elements: int, context: Context) -> float:
 
 def graph_cost(graph: Graph, context: Context) -> float:
     return sum(node_cost(node, node.precision, context) for node in graph.nodes)
+
+
+def finished_cost(graph: Graph, context: Context) -> float:
+    """Of a graph as it is emitted, with its conversions."""
+    conversions = [node for node in graph.nodes if node.op == "Convert"]
+    others = [node for node in graph.nodes if node.op != "Convert" and node.op in context.target.rules]
+    return sum(conversion_cost(node.output.typical_size, context) for node in conversions) + sum(
+        node_cost(node, node.precision, context) for node in others
+    )

@@ -17,6 +17,17 @@ from qcompiler.validation.validate import Validation
 _KEPT_SAMPLES = 4
 
 
+@dataclass(frozen=True)
+class Fix:
+    """Another command, and what came of it."""
+
+    summary: str
+    command: str
+    validation: Validation
+    growth: float  # of the size
+    slowdown: float  # by estimate
+
+
 @dataclass
 class Compilation:
     planned: Graph  # the last float graph
@@ -27,6 +38,7 @@ class Compilation:
     context: Context
     times: list[tuple[str, float]]  # of each step, in seconds
     rescuable: bool  # the level and the flags let the compiler raise precisions unasked
+    fixes: list[Fix] = field(default_factory=list)
     samples: list[Feeds] = field(init=False)  # kept, since a report may be asked for after the data is gone
 
     def __post_init__(self) -> None:

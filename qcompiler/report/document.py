@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler.ir import Node, Tensor, ops
-from qcompiler.report.compilation import Compilation
+from qcompiler.report.compilation import Compilation, Fix
+from qcompiler.report.gallery import gallery
 from qcompiler.report.islands import float_islands
 from qcompiler.report.page import render_page
 from qcompiler.report.suspects import Suspect, raising_flags, sharing_its_scale, worst_nodes
@@ -19,7 +20,7 @@ from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.sqnr import GOOD_DB, RUINED_DB, OutputScore
 from qcompiler.support.files import write_files
 from qcompiler.support.version import VERSION
-from qcompiler.validation.validate import poor_outputs
+from qcompiler.validation.validate import complaints, poor_outputs
 
 SCHEMA = 1
 Json = dict[str, Any]
@@ -50,6 +51,7 @@ def build_report(compilation: Compilation) -> Json:
             "outputs": [_tensor(t) for t in compilation.graph.outputs if t.name in compilation.graph.evidence],
         },
         "outputs": [_output(name, scores.get(name), compilation) for name in compilation.graph.evidence],
+        "fixes": [_fix(fix, compilation) for fix in compilation.fixes],
         "worst_nodes": [_suspect(s, positions[s.node], compilation) for s in worst_nodes(nodes, traces, compilation)],
         "float_islands": [_island(island, positions) for island in islands],
         "nodes": [_node(node, traces, compilation) for node in nodes],
@@ -57,8 +59,9 @@ def build_report(compilation: Compilation) -> Json:
     return {key: _strict(value) for key, value in report.items()}
 
 
-def write_report(report: Json, path: Path) -> None:
-    text = render_page(report) if path.suffix.lower() == ".html" else json.dumps(report, indent=1) + "\n"
+def write_report(report: Json, path: Path, compilation: Compilation) -> None:
+    as_page = path.suffix.lower() == ".html"
+    text = render_page(report, gallery(compilation)) if as_page else json.dumps(report, indent=1) + "\n"
     write_files(path.parent, {path.name: [text.encode()]})
 
 
@@ -97,6 +100,18 @@ def _state(score: OutputScore, compilation: Compilation) -> str:
     if score in poor_outputs(compilation.validation, compilation.context):
         return "ruined" if score.sqnr_db < RUINED_DB else "noisy"
     return "good" if score.sqnr_db >= GOOD_DB else "fair"
+
+
+def _fix(fix: Fix, compilation: Compilation) -> Json:
+    return {
+        "summary": fix.summary,
+        "command": fix.command,
+        "cures": not complaints(fix.validation, compilation.context),
+        "drop": fix.validation.task and fix.validation.task.drop.points,
+        "sqnr_db": min(score.sqnr_db for score in fix.validation.scores),
+        "growth": fix.growth,
+        "slowdown": fix.slowdown,
+    }
 
 
 def _suspect(suspect: Suspect, position: int, compilation: Compilation) -> Json:

@@ -5,12 +5,12 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-_SCRIPTS = ("elements.js", "charts.js", "table.js", "page.js")
+_SCRIPTS = ("elements.js", "charts.js", "table.js", "task.js", "page.js")
 
 
-def render_page(report: dict[str, Any]) -> str:
+def render_page(report: dict[str, Any], gallery: list[dict[str, Any]]) -> str:
     # With no "<" in the data, no name can close its script element. The scripts set names as text, never as markup.
-    data = json.dumps(report, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(report | {"gallery": gallery}, separators=(",", ":")).replace("<", "\\u003c")
     script = "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("page.html")).substitute(style=_asset("page.css"), script=script, data=data)
 

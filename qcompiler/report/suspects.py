@@ -72,11 +72,16 @@ def _integer(nodes: Iterable[Node | None], known: list[Node]) -> list[Node]:
     return [node for node in dict.fromkeys(nodes) if node and node.precision.static and node not in known]
 
 
-def raising_flags(nodes: Iterable[Node], compilation: Compilation, prefix: str = "") -> list[str]:
-    """One shell-quoted flag for each source node. No flag can name a node that an interface flag added."""
+def raising_selectors(nodes: Iterable[Node], compilation: Compilation) -> list[str]:
+    """One for each source node. None can name a node that an interface flag added."""
     integer_only = compilation.context.target.integer_only
-    flag = "--keep-int16" if integer_only else "--keep-float"
     nodes = (node for node in nodes if not compilation.is_for_layout(node))
     raisable = (node for node in nodes if not (integer_only and node.precision is Precision.INT16))
-    names = dict.fromkeys(prefix + node.origin.name for node in raisable if node.origin.outputs)
+    return list(dict.fromkeys(node.origin.name for node in raisable if node.origin.outputs))
+
+
+def raising_flags(nodes: Iterable[Node], compilation: Compilation, prefix: str = "") -> list[str]:
+    """Quoted for a shell."""
+    flag = "--keep-int16" if compilation.context.target.integer_only else "--keep-float"
+    names = (prefix + name for name in raising_selectors(nodes, compilation))
     return [flag + ("=" if name.startswith("-") else " ") + shlex.quote(name) for name in names]

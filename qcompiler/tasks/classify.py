@@ -19,6 +19,8 @@ from qcompiler.tasks.tokens import real_tokens
 _NAMED_AS_CLASSES = re.compile(r"(?i)logit|class|prob")
 _MANY_CLASSES = 32
 _SHOWN = 3
+# A calibrated model would win as many near ties as it loses. On real labels, about this share is a net loss.
+_LOST_FLIPS = 0.2
 
 
 class Classify(Task):
@@ -115,9 +117,10 @@ class Classify(Task):
         )
 
     def total_expected(self, records: Sequence[Array]) -> float:
-        """The smooth loss holds for small errors. Where flips surely lose more, they are believed."""
-        rows, right, smooth, flips, squares, _ = np.sum(records, 0).T
-        kept = right - np.maximum(smooth, flips - 2 * np.sqrt(squares))
+        """The smooth loss is too low for very small errors and for very large ones, where the flips tell more."""
+        rows, right, smooth, nearness, distance, flips, squares, _ = np.sum(records, 0).T
+        losses = smooth, _LOST_FLIPS * odds.expected_flips(nearness, distance), flips - 2 * np.sqrt(squares)
+        kept = right - np.max(losses, 0)
         return float(100 * np.interp(self.usual_accuracy * rows[0], right, kept) / max(rows[0], 1))
 
     def show(self, answer: Array) -> dict[str, Any]:
@@ -153,8 +156,8 @@ class NextToken(Classify):
 
 def _sums(answer: Array, source: Array) -> list[float]:
     flips = odds.flip_loss(answer, source)
-    terms = source.max(-1), odds.smooth_loss(answer, source), flips, flips**2, odds.divergence(answer, source)
-    return [len(source), *(each.sum(dtype=np.float64) for each in terms)]
+    terms = source.max(-1), odds.smooth_loss(answer, source), *odds.rivalry(answer, source), flips, flips**2
+    return [len(source), *(each.sum(dtype=np.float64) for each in (*terms, odds.divergence(answer, source)))]
 
 
 def class_numbers(labels: Sequence[Text], classes: int, model: Model) -> list[int] | None:

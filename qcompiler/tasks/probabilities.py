@@ -12,6 +12,7 @@ _LOSS_PER_DISTANCE = 0.75
 _LEAST_CONFIDENCE = 0.5  # nobody ships a model that is mostly wrong, so flatter outputs only lack a temperature
 _LARGEST_LOGIT = 100.0
 _CLEAR_MARGIN = 1.0
+_RIVALS = 5
 _TINY = 1e-12
 
 
@@ -78,6 +79,19 @@ def sharpened(probabilities: Array, power: float) -> Array:
 def smooth_loss(answer: Array, source: Array) -> Array:
     """For each row, the accuracy that errors of this size lose on average. All show it, not only those that flip."""
     return np.asarray(np.minimum(_LOSS_PER_DISTANCE * np.square(answer - source).sum(-1), source.max(-1)))
+
+
+def rivalry(answer: Array, source: Array) -> tuple[Array, Array]:
+    """For each row's likeliest classes: how near they are to a tie, and Hellinger's squared distance on them."""
+    rivals = np.argpartition(-source, min(_RIVALS, source.shape[-1]) - 1, axis=-1)[..., :_RIVALS]
+    moved, own = (np.take_along_axis(each, rivals, -1) for each in (answer, source))
+    return (own.sum(-1) ** 2 - np.square(own).sum(-1)) / 2, np.square(np.sqrt(moved) - np.sqrt(own)).sum(-1)
+
+
+def expected_flips(nearness: Array, distance: Array) -> Array:
+    """From the sums of `rivalry`. Margins near zero have a density of twice the nearness, and errors in them a
+    variance of four times the distance over it."""
+    return np.asarray(4 / np.sqrt(2 * np.pi) * np.sqrt(np.maximum(nearness * distance, 0)))
 
 
 def flip_loss(answer: Array, source: Array) -> Array:

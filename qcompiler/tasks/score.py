@@ -10,6 +10,7 @@ from qcompiler.support.text import counted
 TOLERATED_DROP = 1.0  # points, unless --max-drop says otherwise
 ROUNDING = 0.005
 _RUINED_SHARE, _SURELY_LOST_SHARE = 0.25, 0.05  # of the source's figure
+_RUINED_POINTS = 5.0
 _MISLABELLED_SHARE = 0.6  # of what the source's own confidence promises
 
 
@@ -99,7 +100,7 @@ class TaskScore:
         drop = self.drop
         whole = drop.promised if drop.source is None or drop.mislabelled else drop.source
         sure = drop.mislabelled or drop.interval[0] > _SURELY_LOST_SHARE * whole
-        return self.poor and drop.shown >= _RUINED_SHARE * whole and sure
+        return self.poor and drop.shown >= max(_RUINED_SHARE * whole, _RUINED_POINTS) and sure
 
     @property
     def state(self) -> str:

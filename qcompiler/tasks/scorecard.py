@@ -1,7 +1,8 @@
 """Adding up a task's metric, sample by sample."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from qcompiler.tasks.task import Unsuitable
 _WORST_SHOWN = 6
 _MOST_BLAMED = 24  # samples on which each part's error is also tried alone
 _FEWEST_SAMPLES, _FEWEST_DECISIONS = 4, 8  # for the task to decide
+_LEAST_PROMISED = 10.0  # points; on samples where the source is less sure, a guessed task measures only its doubts
 
 
 class _Pairs:
@@ -34,42 +36,55 @@ class _Pairs:
 
 
 class Scorecard:
-    """It takes the exam's samples in their order. Unless `whole`, it keeps only what `drop` needs."""
+    """It takes the exam's samples in their order."""
 
-    def __init__(self, exam: Exam, whole: bool = True) -> None:
-        self.exam, self.task, self.whole, self.count = exam, exam.task, whole, 0
+    def __init__(self, exam: Exam) -> None:
+        self.exam, self.task, self.count = exam, exam.task, 0
         self._expected, self._labelled = _Pairs(self.task.total_expected), _Pairs(self.task.total)
         self._agreeing: list[Any] = []
         self._decisions = self._labelled_decisions = 0.0
         self.void = False
         self._error = 0.0  # of the labelled drop
         names = (str(name) for names in self.task.parts.values() for name in np.unique(names))
-        self._by_part = {name: _Pairs(self.task.total_expected) for name in names if name and whole}
+        self._by_part = {name: _Pairs(self.task.total_expected) for name in names if name}
         self._worst: list[tuple[float, int, WorstSample]] = []
 
     def add(self, inputs: Feeds, wanted: Feeds, actual: Feeds) -> None:
+        with self._next_sample():
+            source, answer = self.read(wanted, inputs), self.read(actual, inputs)
+            self._add_to_the_drop(source, answer)
+            self._agreeing.append(self.task.compare(answer, own := self.task.as_truth(source)))
+            self._decisions += (decisions := self.task.decisions(own))
+            self._rank(self._expected.drop([self.count]) * math.sqrt(decisions), inputs, source, answer)
+            parts = self.task.parts.items()
+            for part, pairs in self._by_part.items() if self.count < _MOST_BLAMED else ():
+                alone = wanted | {name: np.where(each == part, actual[name], wanted[name]) for name, each in parts}
+                pairs.add(self._expected.source[-1], self.task.expect(self.read(alone, inputs), source))
+
+    def add_for_a_search(self, inputs: Feeds, source: Any, actual: Feeds) -> None:
+        """Only what `drop` needs, from the source's answer as `read` gave it."""
+        with self._next_sample():
+            self._add_to_the_drop(source, self.read(actual, inputs))
+
+    def read(self, outputs: Feeds, inputs: Feeds) -> Any:
+        with blamed_on(type(self.task)):
+            return self.task.read({name: outputs[name] for name in self.task.model.examples}, inputs)
+
+    @contextmanager
+    def _next_sample(self) -> Iterator[None]:
         try:
             with blamed_on(type(self.task)):
-                if not self.void:
-                    self._record(inputs, wanted, actual)
+                yield
         except Unsuitable:  # these outputs are not like those that it was set up on
             self.void = True
         self.count += 1
 
-    def _record(self, inputs: Feeds, wanted: Feeds, actual: Feeds) -> None:
-        task, truths, outputs = self.task, self.exam.truths, self.task.model.examples
-        source, answer = (task.read({name: side[name] for name in outputs}, inputs) for side in (wanted, actual))
+    def _add_to_the_drop(self, source: Any, answer: Any) -> None:
+        task, truths = self.task, self.exam.truths
         self._expected.add(task.expect(source, source), task.expect(answer, source))
         if truths:
             self._labelled.add(task.compare(source, truths[self.count]), task.compare(answer, truths[self.count]))
             self._labelled_decisions += task.decisions(truths[self.count])
-        if self.whole:
-            self._agreeing.append(task.compare(answer, own := task.as_truth(source)))
-            self._decisions += (decisions := task.decisions(own))
-            self._rank(self._expected.drop([self.count]) * math.sqrt(decisions), inputs, source, answer)
-        for part, pairs in self._by_part.items() if self.count < _MOST_BLAMED else ():
-            alone = {name: np.where(each == part, actual[name], wanted[name]) for name, each in task.parts.items()}
-            pairs.add(self._expected.source[-1], task.expect(task.read(wanted | alone, inputs), source))
 
     def _rank(self, loss: float, inputs: Feeds, source: Any, answer: Any) -> None:
         if loss > (self._worst[0][0] if len(self._worst) == _WORST_SHOWN else 0):
@@ -110,7 +125,7 @@ class Scorecard:
             losses = {name: max(pairs.drop(range(len(pairs.file))), 0) for name, pairs in self._by_part.items()}
         shares = {name: loss / sum(losses.values()) for name, loss in losses.items() if sum(losses.values()) > 0}
         enough = self.count >= _FEWEST_SAMPLES and self._decisions >= _FEWEST_DECISIONS
-        decides = enough and (task.is_confident or not self.exam.guessed)
+        decides = enough and (not self.exam.guessed or (task.is_confident and drop.promised >= _LEAST_PROMISED))
         return TaskScore(
             name=task.name,
             metric=task.metric,

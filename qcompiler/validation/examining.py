@@ -1,18 +1,21 @@
 """Running a file on the samples of its task."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from qcompiler.data.arrays import Loader
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.samples import Samples
 from qcompiler.ir import Graph
 from qcompiler.runtime.artifact import Artifact
+from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.sqnr import OutputScore, PartScore
 from qcompiler.target.target import Context
-from qcompiler.tasks.exam import promises_a_drop
-from qcompiler.tasks.score import TOLERATED_DROP, TaskScore
+from qcompiler.tasks.exam import Exam, promises_a_drop
+from qcompiler.tasks.score import TOLERATED_DROP, Drop, TaskScore
 from qcompiler.tasks.scorecard import Scorecard
 from qcompiler.tasks.task import Task
 from qcompiler.validation.measuring import run_file
@@ -21,35 +24,39 @@ _AT_A_TIME = 128  # samples, whose inputs and outputs all lie on disk
 _REMEMBERED_BYTES = 2**27
 
 
-class Answers:
-    """The source's answers, of which as many are remembered as a modest memory holds: a search asks again and again."""
-
-    def __init__(self, graph: Graph, context: Context) -> None:
-        self._graph, self._reference = graph, context.reference
-        self._known: dict[object, Feeds] = {}
-        self._room = _REMEMBERED_BYTES
-
-    def to(self, samples: Samples) -> Iterator[Feeds]:
-        for load in samples.loaders:
-            if (answer := self._known.get(load)) is None:
-                answer = next(self._reference.answers(self._graph, [load()]))
-                self._room -= sum(value.nbytes for value in answer.values())
-                if self._room >= 0:
-                    self._known[load] = answer
-            yield answer
-
-
-def complete(
-    card: Scorecard, artifact: Artifact, graph: Graph, context: Context, answers: Answers | None = None
-) -> None:
+def complete(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> None:
     """Give the card those of its exam's samples that it lacks."""
+    for load, actual in _results(card, artifact, graph, context):
+        inputs = load()
+        card.add(inputs, next(context.reference.answers(graph, [inputs])), actual)
+
+
+class Trials:
+    """The drops of many files. As many of the source's answers are remembered as a modest memory holds."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._known, self._room = context, dict[Loader, Any](), _REMEMBERED_BYTES
+
+    def drop(self, finished: Graph, exam: Exam) -> Drop:
+        bare, card, context = without_probes(finished), Scorecard(exam), self._context
+        for load, actual in _results(card, context.target.emit(bare, context), bare, context):
+            inputs = load()
+            if (source := self._known.get(load)) is None:
+                source = card.read(next(context.reference.answers(bare, [inputs])), inputs)
+                arrays = source.values() if isinstance(source, dict) else [source]
+                self._room -= sum(getattr(each, "nbytes", 0) for each in arrays)
+                if self._room >= 0:
+                    self._known[load] = source
+            card.add_for_a_search(inputs, source, actual)
+        return card.drop()
+
+
+def _results(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> Iterator[tuple[Loader, Feeds]]:
     loaders = card.exam.samples.loaders
     for start in range(card.count, len(loaders), _AT_A_TIME):
-        samples = Samples(loaders[start : start + _AT_A_TIME])
-        with run_file(artifact, graph, context, samples) as results:
-            wanted: Iterable[Feeds] = answers.to(samples) if answers else context.reference.answers(graph, samples)
-            for inputs, source, file in zip(context.progress.track("task", samples, len(samples)), wanted, results):
-                card.add(inputs, source, file)
+        some = loaders[start : start + _AT_A_TIME]
+        with run_file(artifact, graph, context, Samples(some)) as results:
+            yield from context.progress.track("task", zip(some, results), len(some))
 
 
 def tolerated_drop(context: Context) -> float:

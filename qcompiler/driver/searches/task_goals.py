@@ -8,12 +8,10 @@ from qcompiler.driver.searches.candidates import Candidates, Score
 from qcompiler.ir import Graph
 from qcompiler.quantization.frontier import Plan
 from qcompiler.quantization.mixed_precision import raise_nodes
-from qcompiler.scoring.probes import without_probes
 from qcompiler.target.target import Context, Pass
 from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.score import ROUNDING, TaskScore
-from qcompiler.tasks.scorecard import Scorecard
-from qcompiler.validation.examining import Answers, complete
+from qcompiler.validation.examining import Trials
 
 _FEWEST_TUNED, _MOST_TUNED = 16, 64  # samples
 _NEAR_THE_BEST = 1.25  # where the aim is out of reach, this many times the least drop will do
@@ -31,11 +29,11 @@ def hold_the_metric(
     assert exam is not None
     if not candidates.plans:
         return None
-    answers, top = Answers(without_probes(graph), context), candidates.top
-    judged = _kept(exam, context, answers)
+    trials, top = Trials(context), candidates.top
+    judged = _kept(exam, trials)
     # --eval steers only where the calibration samples are too few, or do not show the loss.
     apart = data.scored_from is not None and not data.synthetic and len(data.fit) >= _FEWEST_TUNED
-    tuned = _kept(exam.on(data.fit.spread(_MOST_TUNED)), context, answers) if apart else judged
+    tuned = _kept(exam.on(data.fit.spread(_MOST_TUNED)), trials) if apart else judged
     least_drop = -candidates.score(top, tuned)
     aim = present.tolerated + ROUNDING
     if least_drop > aim:
@@ -54,12 +52,6 @@ def hold_the_metric(
     return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue"), plan
 
 
-def _kept(exam: Exam, context: Context, answers: Answers) -> Score:
+def _kept(exam: Exam, trials: Trials) -> Score:
     """Less the drop, so that higher is better."""
-
-    def score(finished: Graph) -> float:
-        bare, card = without_probes(finished), Scorecard(exam, whole=False)
-        complete(card, context.target.emit(bare, context), bare, context, answers)
-        return -card.drop().cautious
-
-    return score
+    return lambda finished: -trials.drop(finished, exam).cautious

@@ -27,13 +27,11 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const lowest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const highest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 
-function command(flags) {
-  const text = flags.join(" ");
+function command(text) {
   const copy = async (event) => {
     await navigator.clipboard.writeText(text);
     event.target.textContent = "Copied";
   };
   const button = navigator.clipboard ? html("button", { onclick: copy }, "Copy") : null;
-  const words = flags.map((flag, index) => [index ? " " : "", html("span", {}, flag)]);
-  return html("div", { class: "command" }, html("code", {}, words), button);
+  return html("div", { class: "command" }, html("code", {}, text), button);
 }

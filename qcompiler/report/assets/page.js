@@ -2,7 +2,6 @@
 
 const report = JSON.parse(document.getElementById("report").textContent);
 const nodes = report.nodes.map((node, position) => ({ ...node, position }));
-const RAISED_TOGETHER = 3;
 const LISTED = 8;
 
 function drawHeader() {
@@ -16,14 +15,14 @@ function drawHeader() {
 }
 
 function outputCard(output) {
-  const part = ({ tensors, sqnr_db }) =>
-    html("li", {}, `${decibels(sqnr_db)} from ${tensors[0]}${tensors.length > 1 ? ` and ${tensors.length - 1} more` : ""}`);
+  const part = ({ tensors, sqnr_db, name }) =>
+    html("li", {}, name && `${name}: `, `${decibels(sqnr_db)} from ${tensors[0]}${tensors.length > 1 ? ` and ${tensors.length - 1} more` : ""}`);
   return html(
     "div",
     { class: `card ${output.state ?? ""}` },
     html("h3", {}, output.name),
     html("div", { class: "figure" }, output.state ? `${decibels(output.sqnr_db)}, ${output.state}` : "not scored"),
-    output.top1_agreement !== null && html("p", {}, `Top-1 agreement: ${percent(output.top1_agreement)}`),
+    !report.task && output.top1_agreement !== null && html("p", {}, `Top-1 agreement: ${percent(output.top1_agreement)}`),
     output.scored_before_selection && quiet("Scored before its rows are selected."),
     output.parts.length > 1 && [quiet("The worst of its parts:"), html("ul", {}, output.parts.map(part))],
   );
@@ -33,6 +32,7 @@ function drawVerdict() {
   const selected = report.selectors.map((s) => `${s.flag} ${s.selector} selects ${counted(s.count, "source node")}`);
   addTo(
     "verdict",
+    html("div", { class: "cards" }, report.task && taskCard(report.task), report.device && deviceCard(report.device)),
     html("div", { class: "cards" }, report.outputs.map(outputCard)),
     report.warnings.map((warning) => html("div", { class: "card noisy" }, html("b", {}, "Warning: "), warning)),
     html("ul", { class: "quiet" }, [`checked: ${report.basis}`, ...selected, ...report.notes].map((line) => html("li", {}, line))),
@@ -63,7 +63,7 @@ function suspectCard(suspect, index) {
     {},
     html("h3", {}, `${index + 1}. `, nodeLink(node)),
     html("p", {}, precisionTag(node.precision), ` ${node.op}: ${harm.filter(Boolean).join("; ")}`),
-    suspect.flags.length ? command(suspect.flags) : quiet("No flag raises it further on this target."),
+    suspect.flags.length ? quiet("Raised by ", html("code", {}, suspect.flags.join(" "))) : quiet("No flag raises it further on this target."),
   );
   return html("div", { class: "card suspect" }, text, histogram(node.outputs[0]));
 }
@@ -71,13 +71,11 @@ function suspectCard(suspect, index) {
 function drawWorst() {
   const worst = report.worst_nodes;
   if (!worst.length) return addTo("worst", html("p", {}, "No quantized node loses a measurable amount."));
-  const together = [...new Set(worst.slice(0, RAISED_TOGETHER).flatMap((suspect) => suspect.flags))];
   addTo(
     "worst",
-    together.length > 0 && [html("p", {}, "To raise the first few, add this to the command:"), command(together)],
     quiet(
       "Each node is raised with its neighbours, since a tensor stays rounded while any node beside it takes integers. ",
-      "Or let the compiler choose, with --min-sqnr DB. ",
+      "One node seldom cures a file: --max-drop POINTS or --min-sqnr DB lets the compiler choose. ",
       "Histograms count float values on a log scale: the band is the chosen range, and red bars are clipped.",
     ),
     worst.map(suspectCard),
@@ -108,6 +106,8 @@ function drawIslands() {
 
 drawHeader();
 drawVerdict();
+drawFixes(report);
+drawGallery(report.gallery);
 drawPlot();
 drawWorst();
 drawIslands();
