@@ -9,7 +9,7 @@ from qcompiler.data.image_flags import check_image_flags, with_implied_flags
 from qcompiler.driver.destinations import check_compile
 from qcompiler.driver.fixes import try_fixes, wants_fixes
 from qcompiler.driver.preflight import configured_target, idle_options
-from qcompiler.driver.result import Result
+from qcompiler.driver.result import Result, publish
 from qcompiler.driver.searches.goals import require_metric
 from qcompiler.driver.selection import choose_passes
 from qcompiler.driver.stages import run_stages
@@ -20,23 +20,37 @@ from qcompiler.ir import Graph, Precision
 from qcompiler.options.selectors import resolve_selectors
 from qcompiler.options.table import Options
 from qcompiler.report.advice import advise
-from qcompiler.report.ruin import refuse_ruined
+from qcompiler.report.provenance import Provenance
+from qcompiler.report.ruin import describe_ruin
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.files import scratch_folder
 from qcompiler.support.progress import Progress
 from qcompiler.target.target import Context, Target
 from qcompiler.tasks.exam import set_exam
-from qcompiler.validation.gates import apply_gates, check_measurable
+from qcompiler.validation.gates import Findings, check_measurable
 
 
 def compile_model(model: Any, options: Options, progress: Progress | None = None, folder: Path = Path()) -> Result:
     """Writes the reports and the output that the options name, in `folder`; the output only if every gate passes."""
+    result, findings = compile_unjudged(model, options, progress, folder)
+    refusal = findings.refusal(options)
+    publish(result, options, folder, refusal)
+    if refusal:
+        raise refusal
+    return result
+
+
+def compile_unjudged(
+    model: Any, options: Options, progress: Progress | None = None, folder: Path = Path()
+) -> tuple[Result, Findings]:
+    """Writes nothing and applies no gate, so that a build can keep the result and judge it by other gates later."""
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
     inputs = check_compile(model, options, target, folder)
     with scratch_folder() as scratch:
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
+            provenance = Provenance(model, context)
         prepared, source = replace(context, progress=progress), graph.copy() if wants_fixes(options) else None
         compilation = run_stages(graph, passes, prepared)
         context = compilation.context
@@ -44,14 +58,8 @@ def compile_model(model: Any, options: Options, progress: Progress | None = None
         compilation.fixes = try_fixes(model, source, prepared, compilation) if source else []
         if options.metric and not target.quantizes:  # nothing can be raised, so it is only a gate
             require_metric(compilation.graph, context)
-        result = Result(compilation, inputs)
-        for path in options.report:
-            result.save_report(folder / path)
-        apply_gates(compilation.validation, context)
-    refuse_ruined(compilation)
-    if options.output:
-        result.save(folder / options.output)
-    return result
+        findings = Findings.of(compilation.validation, context, compilation.size, describe_ruin(compilation))
+    return Result(compilation, inputs, provenance), findings
 
 
 def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tuple[Graph, Context]:

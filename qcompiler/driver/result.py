@@ -12,14 +12,17 @@ from qcompiler.support.errors import CompileError, UsageError
 
 if TYPE_CHECKING:
     from qcompiler.driver.destinations import Use
+    from qcompiler.options.table import Options
     from qcompiler.report.compilation import Compilation
+    from qcompiler.report.provenance import Provenance
 
 
 class Result:
     """A compiled and verified model, as `compile` returns it."""
 
-    def __init__(self, compilation: Compilation, inputs: Sequence[Use]) -> None:
-        self._compilation, self._inputs = compilation, inputs
+    def __init__(self, compilation: Compilation, inputs: Sequence[Use], provenance: Provenance | None = None) -> None:
+        self._compilation, self._inputs, self._provenance = compilation, inputs, provenance
+        self._saved_name: str | None = None
         self._saved_models: list[Use] = []
         self._saved_reports: list[Use] = []
 
@@ -38,7 +41,10 @@ class Result:
         """The JSON report. The first use runs the model again, to score each node."""
         from qcompiler.report.document import build_report
 
-        return build_report(self._compilation)
+        report = build_report(self._compilation)
+        head = {key: report[key] for key in ("schema", "version")}
+        file = self._describe_file(self._saved_name or self._usual_name, written=bool(self._saved_name))
+        return head | {"file": file, "provenance": self._provenance and self._provenance.as_json()} | report
 
     @property
     def warnings(self) -> list[str]:
@@ -46,25 +52,56 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. If that fails, a file that was there stays as it was."""
-        from qcompiler.driver.destinations import check_writes, model_uses
-        from qcompiler.support.files import write_files
-
-        file = _file_path(path)
-        files = self._compilation.artifact.files(file.name)
-        uses = model_uses(file, files, self._compilation.context.target)
-        check_writes(uses, [*self._inputs, *self._saved_reports])
-        write_files(file.parent, files)
-        self._saved_models += [replace(use, path=use.path.absolute()) for use in uses]
+        self._write(_file_path(path), [])
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as HTML if the name ends in .html and otherwise as JSON."""
-        from qcompiler.driver.destinations import check_writes, record_use
-        from qcompiler.report.document import write_report
+        self._write(None, [_file_path(path)])
 
-        use = record_use(_file_path(path), "a report")
-        check_writes([use], [*self._inputs, *self._saved_models])
-        write_report(self.report, use.path, self._compilation)
-        self._saved_reports.append(replace(use, path=use.path.absolute()))
+    @property
+    def _usual_name(self) -> str:
+        context = self._compilation.context
+        return context.options.output.name if context.options.output else "model" + context.target.suffix
+
+    def _describe_file(self, name: str, written: bool) -> dict[str, Any]:
+        from qcompiler.support.digests import chunks_digest
+
+        digests = {each: chunks_digest(chunks) for each, chunks in self._compilation.artifact.files(name).items()}
+        own = digests.pop(name, None)
+        return {"name": name, "sha256": own, "beside": digests, "written": written, "refusal": None}
+
+    def _write(self, model: Path | None, reports: Sequence[Path]) -> None:
+        """All move into place together, so that no report tells of a file that could not be written."""
+        from qcompiler.driver.destinations import check_writes, model_uses, record_use
+        from qcompiler.report.document import render_report
+        from qcompiler.support.files import write_paths
+
+        artifact, target = self._compilation.artifact, self._compilation.context.target
+        files, models, news = {}, [], {}
+        if model:
+            named = artifact.files(model.name)
+            files, models = {model.parent / n: chunks for n, chunks in named.items()}, model_uses(model, named, target)
+            check_writes(models, [*self._inputs, *self._saved_reports])
+            if reports or "report" in vars(self):
+                news = {"file": self._describe_file(model.name, written=True)}
+        records = [record_use(path, "a report") for path in reports]
+        if records:
+            check_writes(records, [*self._inputs, *self._saved_models, *models])
+            files |= {path: [render_report(self.report | news, path)] for path in reports}
+        write_paths(files)
+        self._saved_name = model.name if model else self._saved_name
+        if news:
+            self.report.update(news)
+        self._saved_models += [replace(use, path=use.path.absolute()) for use in models]
+        self._saved_reports += [replace(use, path=use.path.absolute()) for use in records]
+
+
+def publish(result: Result, options: Options, folder: Path, refusal: CompileError | None) -> None:
+    """Write what the options name: the reports, and the output unless it is refused."""
+    if refusal and options.report:
+        result.report["file"]["refusal"] = str(refusal)
+    output = folder / options.output if options.output and not refusal else None
+    result._write(output, [folder / path for path in options.report])
 
 
 def _file_path(path: str | os.PathLike[str]) -> Path:
