@@ -22,6 +22,7 @@ from qcompiler.support.errors import CompileError, UsageError, listing
 from qcompiler.support.files import scratch_folder
 from qcompiler.support.text import counted
 from qcompiler.target.target import Context
+from qcompiler.tools.file_reference import prepare_file
 from qcompiler.tools.formats import ModelFile, identify, open_model
 from qcompiler.tools.pairing import Pair, pair_tensors
 from qcompiler.validation.measuring import score_pairs
@@ -31,10 +32,15 @@ _USUAL_SAMPLES = 32
 _INPUT_SURVIVES_DB = 15.0
 
 
-def tell_apart(first: Path, second: Path) -> tuple[Path, ModelFile]:
-    """The source and the compiled file. If either could be the source, the first is."""
-    source, compiled = sorted((first, second), key=lambda path: _looks_compiled(identify(path)))
-    return source, open_model(compiled)
+def tell_apart(paths: Sequence[Path]) -> tuple[Path, list[ModelFile]]:
+    """The source and the compiled files. Of those that are as likely to be the source, the first is."""
+    source = min(range(len(paths)), key=lambda index: _looks_compiled(identify(paths[index])))
+    return paths[source], [open_model(path) for index, path in enumerate(paths) if index != source]
+
+
+def as_compiled(path: Path) -> ModelFile | None:
+    file = identify(path)
+    return file if any(_looks_compiled(file)) else None
 
 
 def _looks_compiled(file: ModelFile | None) -> tuple[bool, ...]:
@@ -42,6 +48,13 @@ def _looks_compiled(file: ModelFile | None) -> tuple[bool, ...]:
         return ()
     contents = file.contents
     return file.format.name != "ONNX", contents.quantized, contents.facts.get("producer") == "qcompiler"
+
+
+def _only_runs(file: ModelFile) -> bool:
+    """Whether it cannot be read as a source. Samples are real numbers, which our own integer ports do not take."""
+    contents = file.contents
+    coded = any(port.quant for port in (*contents.inputs, *contents.outputs))
+    return file.format.name != "ONNX" or (coded and contents.facts.get("producer") == "qcompiler")
 
 
 def compare(source: Path, file: ModelFile, options: Options) -> tuple[Validation, Context]:
@@ -52,13 +65,19 @@ def compare(source: Path, file: ModelFile, options: Options) -> tuple[Validation
         raise UsageError("--calib means the same as --eval here: give only one")
     options = replace(options, calib=None, eval=options.eval or options.calib)
     with scratch_folder() as scratch:
-        graph, context = prepare(source, options, target, scratch)
+        other = as_compiled(source)
+        stand_in = other if other and _only_runs(other) else None
+        graph, context = (
+            prepare_file(stand_in, options, target, scratch) if stand_in else prepare(source, options, target, scratch)
+        )
         # Nothing is drawn beside real samples here, so --mean and --std have no range to state.
         check_image_flags(
             context.data.model_inputs, replace(options, calib=options.eval), context.data.validation.from_images
         )
         inputs = _pair(graph, file, context, "input")
-        outputs = _study(graph, file, context)
+        outputs = _pair(graph, file, context, "output")
+        if not stand_in:
+            _study(graph, context)
         try:
             scores = _measure(graph, file, inputs, outputs, context)
         except CannotCompare as error:
@@ -91,9 +110,9 @@ def _pair(graph: Graph, file: ModelFile, context: Context, side: str) -> list[Pa
     return pairs
 
 
-def _study(graph: Graph, file: ModelFile, context: Context) -> list[Pair]:
+def _study(graph: Graph, context: Context) -> None:
     """Find each output's parts. A finished file has no probes, so its outputs are scored as they are."""
-    pairs, passes = _pair(graph, file, context, "output"), choose_passes(context.target, context.options)
+    passes = choose_passes(context.target, context.options)
     run_passes(graph, itertools.takewhile(lambda step: step.name != "study-outputs", passes), context)
     graph.evidence = {tensor.name: [describe(tensor)] for tensor in graph.outputs}
     selected = probes(graph, {tensor.name for tensor in graph.values()})
@@ -101,7 +120,6 @@ def _study(graph: Graph, file: ModelFile, context: Context) -> list[Pair]:
         context.warn(
             f"'{name}' lies behind a TopK or the like, where the least noise reorders rows and lowers its SQNR"
         )
-    return pairs
 
 
 def _measure(

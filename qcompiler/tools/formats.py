@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from qcompiler.frontends.onnx_file import named_data_files
 from qcompiler.runtime.artifact import Runner, available
 from qcompiler.runtime.file_format import FileContents, FileFormat
 from qcompiler.support.errors import CompileError, UsageError
@@ -22,6 +23,12 @@ class ModelFile:
     @cached_property
     def contents(self) -> FileContents:
         return self.format.read(self.path)
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes, with any external data."""
+        beside = named_data_files(self.path) if self.format.name == "ONNX" else []
+        return sum(path.stat().st_size for path in (self.path, *beside))
 
     @property
     def runner(self) -> Runner:

@@ -85,3 +85,26 @@ def test_data_flags_are_used_or_refused():
     build(stage(classifier())).save("c.tflite")
     assert "give only one" in qcompile("compare m.onnx c.tflite --eval m.npz --calib m.npz").err
     assert "the data is arrays" in qcompile("compare m.onnx c.tflite --eval m.npz --mean 128 --std 60").err
+
+
+def test_two_files_are_scored_against_their_source_or_each_other():
+    proto = stage(two_heads())
+    build(proto, "tflite-fp32").save("f.tflite")
+    build(proto, io="int8").save("q.tflite")
+    status, out, err = qcompile("compare f.tflite q.tflite --eval m.npz m.onnx --fail-under-output b=60")
+    *exact, first, second = decibels(out)
+    assert min(exact) > 80 and re.search(r"size .* of f.tflite", out)
+    assert status == 1 and "q.tflite: --fail-under-output 60 is not met" in err and "f.tflite" not in err
+    for files in ("f.tflite q.tflite", "q.tflite f.tflite"):
+        status, out, err = qcompile(f"compare {files} --eval m.npz")
+        assert (status, err) == (0, "") and out.startswith("q.tflite against f.tflite")
+        assert decibels(out) == pytest.approx([first, second], abs=0.5)
+
+
+def test_with_no_source_a_ruined_part_is_still_not_hidden():
+    proto = stage(detector())
+    build(proto).save("good.tflite")
+    build(proto, opt_level=1).save("bad.tflite")
+    status, out, _ = qcompile("compare good.tflite bad.tflite --eval m.npz --fail-under 6")
+    assert status == 1 and decibels(out)[0] < 3 and "DEQUANTIZE" in out
+    assert "name the source too" in qcompile("compare good.tflite bad.tflite --channels-last").err
