@@ -8,22 +8,22 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from qcompiler.batch.cache import Cache
-from qcompiler.batch.digests import holds
 from qcompiler.batch.job import Job
-from qcompiler.batch.keys import Fingerprint, fingerprint
+from qcompiler.batch.keys import Recipe, recipe_of
 from qcompiler.batch.loaded_files import first_changed
 from qcompiler.batch.outcome import Outcome, Status
 from qcompiler.batch.run import POLL_SECONDS, Flag, run_job
+from qcompiler.support.digests import holds
 from qcompiler.support.errors import CompileError, UsageError, as_failure, first_line
 
 _SECONDS_WITHOUT_WORKERS = 300  # long enough for an adaptive cluster to grow
 _SECONDS_TO_CONNECT = 10
 
 
-def run_if_alike(job: Job, asked: Fingerprint, cache: Cache, stop: Flag) -> Outcome:
+def run_if_alike(job: Job, asked: Recipe, cache: Cache, stop: Flag) -> Outcome:
     """On a worker, which may have an old copy of the folder, or other tools."""
     try:
-        if differences := asked.differences(fingerprint(job)):
+        if differences := asked.differences(recipe_of(job)):
             return _unlike(differences)
         cache.open()
     except (CompileError, OSError) as error:
@@ -43,7 +43,7 @@ class Cluster:
     def run_job(self, job: Job, cache: Cache, stop: Flag) -> Outcome:
         """Dask runs a job again elsewhere if its worker dies."""
         try:
-            ours = fingerprint(job)
+            ours = recipe_of(job)
         except (CompileError, OSError) as error:
             return Outcome(Status.FAILED, str(as_failure(error)))
         try:

@@ -12,7 +12,7 @@ from qcompiler.driver.destinations import Kind, Use, check_writes, dumps_of, inp
 from qcompiler.support.errors import CompileError, UsageError
 from qcompiler.target.registry import load_target
 
-_RENAMING = " In a job's paths, {model} and {target} stand for its own."
+_RENAMING = " In a job's paths, {model}, {target} and {variant} stand for its own."
 _target_named = functools.cache(load_target)  # a look-up reads every installed distribution
 
 
@@ -30,7 +30,7 @@ def without_own_outputs(found: Sequence[tuple[Job, bool]], cache: Cache) -> list
 
 
 def checked_jobs(jobs: Sequence[Job], settings: Sequence[Path], records: Sequence[Use], cache: Cache) -> list[Job]:
-    """The jobs, each knowing the others' paths. `settings` are the job file and its config files."""
+    """The jobs, each knowing the others' paths. `settings` are the job file, its config files and the baseline."""
     inputs = [Use(path, "an input of this build") for path in settings]
     inputs += [use for job in jobs for use in inputs_of(job.model, job.options, job.folder, "this build")]
     outputs = [*records, *(use for job in jobs for use in _outputs(job))]

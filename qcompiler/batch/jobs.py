@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,15 +12,18 @@ from typing import Any
 from qcompiler.batch.cache import Cache
 from qcompiler.batch.destinations import checked_jobs, without_own_outputs
 from qcompiler.batch.job import Job
+from qcompiler.batch.regressions import Margins, parse_margins
+from qcompiler.batch.variants import as_word, variants
 from qcompiler.driver.destinations import Use, check_default_output
 from qcompiler.options import values
 from qcompiler.options.config import read_config, read_toml, resolve
-from qcompiler.options.table import SPECS, Options
+from qcompiler.options.table import FILE_KEYS, SPECS, Options
 from qcompiler.support.errors import CompileError, UsageError, nearest
 from qcompiler.target.registry import load_target
 
 DEFAULT_TIMEOUT = 3600.0
 _FILE_KEYS = ("version", "output_dir", "cache_dir", "share_cache", "defaults", "job")
+_OWN_KEYS = ("model", "target", "name", "timeout", "margin")  # of a job, beside a config file's
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,19 @@ class JobFile:
     cache: Cache
 
 
-def read_jobs(path: Path, cache_dir: Path | None = None, records: Sequence[Use] = ()) -> JobFile:
+def read_jobs(
+    path: Path, cache_dir: Path | None = None, records: Sequence[Use] = (), baseline: Path | None = None
+) -> JobFile:
     """Every mistake that can be seen without compiling is refused here, before any job starts.
 
-    `cache_dir` takes the place of the file's own. `records` are what the command writes about the whole build.
+    `cache_dir` takes the place of the file's own. `records` are what the command writes about the whole build,
+    and `baseline` is one that it reads.
     """
     table, folder = read_toml(path), path.absolute().parent
     try:
         for key in table:
             if key not in _FILE_KEYS:
-                advice = "Put it under [defaults]." if key in (*SPECS, "timeout") else nearest(key, _FILE_KEYS)
+                advice = "Put it under [defaults]." if key in (*SPECS, *_OWN_KEYS) else nearest(key, _FILE_KEYS)
                 raise UsageError(f"unknown key '{key}' at the top. {advice}")
         defaults, entries = table.get("defaults", {}), table.get("job")
         if not isinstance(defaults, dict):
@@ -48,13 +55,16 @@ def read_jobs(path: Path, cache_dir: Path | None = None, records: Sequence[Use] 
         jobs: list[tuple[Job, bool]] = []
         for number, entry in enumerate(entries, 1):
             try:
-                jobs += _expand(_checked(defaults, folder) | _checked(entry, folder), folder, output_dir)
+                for settings, variant in _merged(defaults, entry, folder):
+                    jobs += _expand(settings, variant, folder, output_dir)
             except UsageError as error:
                 raise UsageError(f"job {number}: {error}") from None
         root = folder / _parsed(table, "cache_dir", values.path, ".qcompile-cache")
         cache = Cache((cache_dir or root).absolute(), _parsed(table, "share_cache", values.switch, False))
-        configs = [folder / values.path(each["config"]) for each in (defaults, *entries) if "config" in each]
-        checked = checked_jobs(without_own_outputs(jobs, cache), [path.absolute(), *configs], records, cache)
+        read = [path.absolute(), *([baseline.absolute()] if baseline else [])]
+        for each in (defaults, *entries):
+            read += [folder / config for config in _parsed(each, "config", values.many(values.path), [])]
+        checked = checked_jobs(without_own_outputs(jobs, cache), read, records, cache)
         for job in checked:
             if not job.names_output:
                 check_default_output(folder / job.output, job.target)
@@ -70,30 +80,52 @@ def _parsed(table: Mapping[str, Any], key: str, parse: Any, default: Any = None)
         raise UsageError(f"{key}: {error}") from None
 
 
+def _merged(
+    defaults: Mapping[str, Any], entry: Mapping[str, Any], folder: Path
+) -> list[tuple[dict[str, Any], dict[str, str]]]:
+    """A job's keys over the defaults, for each mix of their choices. A default that it replaces offers none."""
+    if all(isinstance(table.get("config"), list) for table in (defaults, entry)):
+        raise UsageError("config may be a list in the defaults or in a job, but not in both")
+    merged = {}
+    for general, general_words in variants(defaults, _OWN_KEYS):
+        for own, words in variants(entry, _OWN_KEYS):
+            settings = _checked(own, folder)
+            variant = {k: word for k, word in general_words.items() if FILE_KEYS.get(k, k) not in settings} | words
+            merged[frozenset(variant.items())] = _checked(general, folder) | settings, variant
+    return list(merged.values())
+
+
 def _checked(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """A job's or the defaults' keys, over those of the config file that it names."""
-    own = {key: table[key] for key in ("model", "target", "timeout") if key in table}
+    own = {key: table[key] for key in _OWN_KEYS if key in table}
     options = resolve({key: value for key, value in table.items() if key not in (*own, "config")}, Path())
     config = _parsed(table, "config", values.path) if "config" in table else None
     return (read_config(config, folder) if config else {}) | options | own
 
 
-def _expand(table: dict[str, Any], folder: Path, output_dir: Path) -> Iterator[tuple[Job, bool]]:
+def _expand(
+    table: dict[str, Any], variant: Mapping[str, str], folder: Path, output_dir: Path
+) -> Iterator[tuple[Job, bool]]:
     """A job for each model and target, and whether a glob found its model."""
     patterns = _parsed(table, "model", values.many(values.path), [])
     targets = _parsed(table, "target", values.words, Options.target)
     timeout = _parsed(table, "timeout", values.seconds, DEFAULT_TIMEOUT)
     if not patterns or not targets:
         raise UsageError('it needs a model and a target, such as model = "models/*.onnx"')
-    shared = {key: value for key, value in table.items() if key not in ("model", "timeout")}
+    name = _parsed(table, "name", values.text, "{model}")
+    margins = Margins(**_parsed(table, "margin", parse_margins, {}))
+    shared = {key: value for key, value in table.items() if key not in _OWN_KEYS}
+    words = {key: as_word(value) for key, value in shared.items() if isinstance(value, str | int | float)}
+    words |= {**variant, "variant": ".".join(f"{key}-{word}" for key, word in variant.items())}
     for pattern in patterns:
         for model in _matches(pattern, folder):
             for target in targets:
-                settings = {"output": Path(model.stem + _suffix(target))} | shared | {"target": target}
+                own = words | {"model": model.stem, "target": target}
+                usual = "{model}" + (".{variant}" if variant else "") + _suffix(target)
+                settings = {"output": Path(usual)} | shared | {"target": target}
                 for key in (key for key in settings if key in SPECS and SPECS[key].is_path):
-                    base = output_dir if key in ("output", "report") else Path()
-                    settings[key] = _filled(settings[key], base, model.stem, target)
-                job = Job(folder, model, settings, timeout, "output" in shared)
+                    settings[key] = _filled(settings[key], output_dir if key in ("output", "report") else Path(), own)
+                job = Job(folder, model, settings, timeout, "output" in shared, _fill(name, own), variant, margins)
                 if len({path.name for path in job.written}) < len(job.written):
                     raise UsageError("its output and reports need different file names")
                 yield job, model != pattern
@@ -120,7 +152,11 @@ def _suffix(target: str) -> str:
         return f".{target}"
 
 
-def _filled(paths: Path | list[Path], base: Path, model: str, target: str) -> Any:
+def _filled(paths: Path | list[Path], base: Path, words: Mapping[str, str]) -> Any:
     if isinstance(paths, list):
-        return [_filled(path, base, model, target) for path in paths]
-    return str(base / str(paths).replace("{target}", target).replace("{model}", model))
+        return [_filled(path, base, words) for path in paths]
+    return str(base / _fill(str(paths), words))
+
+
+def _fill(text: str, words: Mapping[str, str]) -> str:
+    return re.sub(r"\{(\w+)\}", lambda found: words.get(found[1], found[0]), text)

@@ -7,74 +7,105 @@ import json
 import platform
 import re
 import sysconfig
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-
-from qcompiler.batch.digests import file_digest
 from qcompiler.batch.job import Job
-from qcompiler.data.listing import sample_files
-from qcompiler.data.reading import SUFFIXES
-from qcompiler.frontends.onnx_file import data_files
+from qcompiler.data.reading import sample_files
+from qcompiler.report.libraries import own_libraries
+from qcompiler.report.provenance import ROLES, files_by_role, provenance_json
+from qcompiler.support.digests import file_digest
 from qcompiler.support.version import VERSION
 from qcompiler.target.registry import entry_point, is_built_in
+from qcompiler.validation.gates import GATES
 
 _INPUTS = ("calib", "eval", "labels")
-_RELEVANT_EXTRAS = ("heic", "micro", "torch")  # of ours; the others cannot change a file
+_CALLED = {"source": "the model", "external_data": "the model's external data"}
 
 
 @dataclass(frozen=True)
-class Fingerprint:
-    """A job's inputs and tools, as one machine sees them."""
+class Recipe:
+    """A job's inputs, tools and options, as one machine sees them."""
 
-    digests: Mapping[str, str]  # by what a message calls each
-    versions: Mapping[str, str]  # of libraries
+    provenance: Mapping[str, Any]
+    code: Mapping[str, str]  # digests, by what a message calls each
+    options: Mapping[str, Any]
+    extensions: Mapping[str, str]  # of the inputs, by which they are read
 
-    def differences(self, other: "Fingerprint") -> list[str]:
-        """A library that one side lacks is not one: it belongs to an extra, or to another platform."""
-        found = [name for name, digest in self.digests.items() if other.digests.get(name) != digest]
-        versions = ((name, version, other.versions.get(name, version)) for name, version in self.versions.items())
-        return found + [f"{name} ({theirs}, not {ours})" for name, ours, theirs in versions if ours != theirs]
+    @property
+    def key(self) -> str:
+        return _digest(asdict(self))
+
+    def changes_since(self, last: "Recipe") -> list[str]:
+        options = [
+            f"`{name}` went from {json.dumps(last.options.get(name))} to {json.dumps(self.options.get(name))}"
+            for name in _differing(last.options, self.options)
+            if name in last.options and name in self.options  # the others came or went with a release
+        ]
+        code = [f"{name} changed" for name in _differing(last.code, self.code)]
+        renamed = _differing(last.extensions, self.extensions)
+        return [*changes_of_provenance(last.provenance, self.provenance), *code, *options] or [
+            f"{_called(role)} has another extension" for role in renamed
+        ]
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """From another machine's. A library that one side lacks is not one: it is of an extra, or of one platform."""
+        found = [_called(role) for role in ROLES if self.provenance[role] != other.provenance.get(role)]
+        ours, theirs = self.provenance["versions"], other.provenance["versions"]
+        both = (name for name in _differing(ours, theirs) if name in ours and name in theirs)
+        return [*found, *_differing(self.code, other.code), *(f"{n} ({theirs[n]}, not {ours[n]})" for n in both)]
 
 
-def fingerprint(job: Job) -> Fingerprint:
+def recipe_of(job: Job) -> Recipe:
     """Raises CompileError or OSError if an input cannot be read."""
-    options, model = job.options, job.folder / job.model
-    weights = data_files(model)
-    digests = {"the model": _digest([model.suffix, *map(file_digest, (model, *weights))])}
-    digests |= {
-        f"`{name}`": _digest(_contents(job.folder / path)) for name in _INPUTS if (path := getattr(options, name))
-    }
-    digests["qcompiler"], versions = _compiler(), _versions("qcompiler")
+    options, files = job.options, files_by_role(job.model, job.options, job.folder)
+    provenance = provenance_json({role: each.digest() for role, each in files.items()}, job.model, job.target)
+    code = {"qcompiler's source": _compiler()}
     if not is_built_in(job.target):
-        entry = entry_point(job.target)
-        digests["the target's plugin"] = _plugin(entry)
-        versions |= _versions(entry.dist.name) if entry.dist else {}
-    return Fingerprint(digests, versions)
+        code["the target's plugin"] = _plugin(entry_point(job.target))
+    unkeyed = unkeyed_options(job)
+    keyed = {name: value for name, value in options.as_json().items() if name not in unkeyed}
+    keyed["set_input"] = job.settings.get("set_input")  # as_json only names a table
+    keyed["output"] = job.output.name
+    extensions = {role: each.named.suffix for role, each in files.items() if each.named.is_file()}
+    return Recipe(provenance, code, json.loads(json.dumps(keyed, default=str)), extensions)
 
 
-def job_key(job: Job) -> str:
+def unkeyed_options(job: Job) -> dict[str, Any]:
+    """Those that change no compile, as its reports quote them. The key has the inputs by their contents."""
     options = job.options
-    settings = options.as_json() | {"output": job.output.name, "report": [path.name for path in options.report]}
-    if not options.report:  # which quotes the paths
-        settings |= dict.fromkeys(_INPUTS)
-    settings["set_input"] = job.settings.get("set_input")  # as_json only names a table
-    return _digest([asdict(fingerprint(job)), settings, platform.system(), platform.machine()])
+    quoted = options.as_json()
+    return {name: quoted[name] for name in (*GATES, *_INPUTS)} | {"report": [path.name for path in options.report]}
+
+
+def changes_of_provenance(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    before, after = ({**each["versions"], "the platform": each.get("platform")} for each in (old, new))
+    return [
+        *(f"{_called(role)} changed" for role in ROLES if old.get(role) != new.get(role)),
+        *(f"{n} went from {before.get(n) or 'none'} to {after.get(n) or 'none'}" for n in _differing(before, after)),
+    ]
+
+
+def _called(role: str) -> str:
+    return _CALLED.get(role, f"`{role}`")
+
+
+def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**first, **second} if first.get(name) != second.get(name)]
 
 
 def toolchain() -> str:
-    return _digest([_compiler(), _versions("qcompiler"), platform.system(), platform.machine()])
+    """What calibration depends on, once the graph and the samples are given."""
+    return _digest([_compiler(), own_libraries(), platform.system(), platform.machine()])
 
 
-def toolchain_paths() -> list[Path]:
-    """Where the code is that `toolchain` stands for, and Python's own."""
+def toolchain_paths(distributions: Iterable[str]) -> list[Path]:
+    """Where the code of these libraries is, with qcompiler's and Python's own."""
     libraries = {
         Path(file.locate()).parent
-        for name in _versions("qcompiler").keys() - {"qcompiler"}
+        for name in set(distributions) - {"qcompiler"}
         for file in importlib.metadata.files(name) or ()
         if len(file.parts) == 2 and file.name == "__init__.py"
     }
@@ -93,12 +124,6 @@ def _compiler() -> str:
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-def _contents(path: Path) -> list[tuple[str, str]]:
-    """In a folder, names count since they order the samples, and files that cannot be samples do not."""
-    files = [file for file in sample_files(path) if file == path or file.suffix.lower() in SUFFIXES]
-    return [(file.relative_to(path).as_posix() + file.suffix, file_digest(file)) for file in files]
 
 
 def _plugin(entry: importlib.metadata.EntryPoint) -> str:
@@ -134,17 +159,3 @@ def _locations(name: str) -> list[Path]:
 def _sources(package: Path) -> list[tuple[str, str]]:
     files = (file for file in sample_files(package) if "__pycache__" not in file.parts)
     return [(file.relative_to(package).as_posix(), file_digest(file)) for file in files]
-
-
-def _versions(distribution: str) -> dict[str, str]:
-    """Its own, and those of the installed libraries that it names."""
-    required = list(map(Requirement, importlib.metadata.requires(distribution) or ()))
-    if distribution == "qcompiler":
-        required = [
-            r for r in required if not r.marker or any(r.marker.evaluate({"extra": e}) for e in _RELEVANT_EXTRAS)
-        ]
-    versions = {}
-    for name in (distribution, *(requirement.name for requirement in required)):
-        with suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions

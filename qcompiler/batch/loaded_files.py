@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from qcompiler.batch.digests import file_digest, holds
+from qcompiler.support.digests import file_digest, holds
 
 _ON_IMPORT_PATH = "import:"
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev")

@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from xml.etree import ElementTree
 
+from qcompiler.batch.figures import describe_task
 from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome, Status
-from qcompiler.support.text import printable
+from qcompiler.support.text import counted, printable
 from qcompiler.support.version import VERSION
 
 SUMMARY_SCHEMA = 1
@@ -24,16 +26,28 @@ def counts(results: Results) -> dict[str, int]:
     return {status.value: sum(outcome.status is status for _, outcome in results) for status in Status}
 
 
+def tally(results: Results) -> str:
+    parts = [f"{count} {status}" for status, count in counts(results).items() if count]
+    return f"{counted(len(results), 'job')}: {', '.join(parts)}"
+
+
 def summary_json(results: Results) -> bytes:
     jobs = [
         {
+            "name": job.name,
             "model": str(job.model),
             "target": job.target,
+            "variant": job.variant,
             "output": str(job.output),
             "status": outcome.status,
             "error": outcome.error or None,
+            "regressions": outcome.regressions,
             "warnings": outcome.warnings,
-            "sqnr_db": outcome.sqnr_db,
+            "reasons": outcome.reasons,
+            **asdict(outcome.figures),
+            "sha256": outcome.sha256,
+            "provenance": outcome.provenance,
+            "baseline": job.baseline and {**asdict(job.baseline.figures), "provenance": job.baseline.provenance},
             "files": outcome.files,
             "seconds": round(outcome.seconds, 3),
         }
@@ -56,7 +70,9 @@ def junit_xml(results: Results) -> bytes:
         if tag := _JUNIT_TAGS.get(outcome.status):
             message = outcome.error.partition("\n")[0] or outcome.status
             _element(case, tag, type=outcome.status, message=message).text = printable(outcome.error)
-        said = [*(f"{name}: {db:.1f} dB" for name, db in outcome.sqnr_db.items()), *outcome.warnings]
+        task, scores = outcome.figures.task, outcome.figures.sqnr_db
+        said = [describe_task(task)] if task else []
+        said += [*(f"{name}: {db:.1f} dB" for name, db in scores.items()), *outcome.warnings]
         if said:
             _element(case, "system-out").text = printable("\n".join(said))
     ElementTree.indent(root)

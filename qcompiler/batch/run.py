@@ -4,25 +4,28 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from qcompiler.batch.cache import Cache, Entry, copy_changed
-from qcompiler.batch.digests import file_digest, holds
+from qcompiler.batch.cache import REPORT, Cache, Entry, blocks
+from qcompiler.batch.figures import Figures
 from qcompiler.batch.job import Job
-from qcompiler.batch.keys import job_key, toolchain
-from qcompiler.batch.loaded_files import first_changed
+from qcompiler.batch.keys import recipe_of, toolchain
 from qcompiler.batch.outcome import Outcome, Status
+from qcompiler.batch.plan import Plan, plan_job
+from qcompiler.batch.verdict import Verdict, judge, reports
 from qcompiler.driver.destinations import check_writes, model_uses
+from qcompiler.support.digests import chunks_digest, file_digest, holds
 from qcompiler.support.errors import CompileError, as_failure
-from qcompiler.support.files import scratch_folder
+from qcompiler.support.files import scratch_folder, write_paths
 from qcompiler.support.processes import cause_of_death, python_child
 from qcompiler.target.registry import load_target
 
 POLL_SECONDS = 0.2
 _LOG_BYTES = 4000
+Deliverables = dict[Path, tuple[str, Iterable[bytes]]]  # the digest and the contents of each, by its path
 
 
 class Flag(Protocol):
@@ -32,49 +35,59 @@ class Flag(Protocol):
 
 
 class _Ended(Exception):
-    """The job's process gave no answer. Its one argument is the outcome."""
+    """The job's process gave no file. Its one argument is the outcome."""
 
 
 def run_job(job: Job, cache: Cache, stop: Flag) -> Outcome:
     """Whatever goes wrong is in the outcome, and costs only this job."""
-    start = time.monotonic()
+    start, plan = time.monotonic(), None
     try:
-        outcome = _run(job, cache, stop)
+        plan = plan_job(job, cache)
+        outcome = _run(job, plan, cache, stop)
     except _Ended as ended:
         outcome = ended.args[0]
     except Exception as error:
         outcome = Outcome(Status.FAILED, str(as_failure(error)))
+    if plan:
+        outcome = replace(outcome, reasons=plan.reasons, provenance=plan.recipe.provenance)
     return replace(outcome, seconds=time.monotonic() - start)
 
 
-def _run(job: Job, cache: Cache, stop: Flag) -> Outcome:
-    key, options = job_key(job), job.options
-    entry = None if options.dump_ir or options.time_passes else cache.find(key)
-    if entry and not first_changed(entry.loaded, job.folder):
-        return _success(Status.CACHED, entry, _install(job, entry, lambda name, digest: cache.folder("files") / digest))
+def _run(job: Job, plan: Plan, cache: Cache, stop: Flag) -> Outcome:
+    entry, times = (plan.entry, []) if plan.entry else _compile_into(cache, job, plan.recipe.key, stop)
+    cache.note_recipe(job.output, asdict(plan.recipe))
+    verdict = judge(job, entry, plan.recipe.provenance)
+    return Outcome(
+        Status.FAILED if verdict.refusal else Status.CACHED if plan.entry else Status.BUILT,
+        verdict.refusal,
+        files=_install(job, deliverables(job, entry, verdict, cache)),
+        figures=Figures(**entry.figures),
+        sha256=entry.files.get(job.output.name),
+        regressions=verdict.regressions,
+        warnings=entry.warnings,
+        pass_seconds=times if job.options.time_passes else (),
+        loaded=entry.loaded,
+    )
+
+
+def _compile_into(cache: Cache, job: Job, key: str, stop: Flag) -> tuple[Entry, list[tuple[str, float]]]:
+    """Also returns the time of each pass."""
     with scratch_folder() as scratch:
         answer, staged = _compile(job, cache, scratch, stop), scratch / "files"
-        entry = _staged_entry(job, staged, answer)
-        if "error" in answer:  # a report explains a missed gate, so it is kept
-            files = _install(job, replace(entry, files={}), lambda name, digest: staged / name)
-            return Outcome(Status.FAILED, answer["error"].replace(f"{staged}{os.sep}", ""), answer["log"], files)
-        if job_key(job) != key:
+        if "error" in answer:
+            raise _Ended(Outcome(Status.FAILED, answer["error"].replace(f"{staged}{os.sep}", ""), answer["log"]))
+        if recipe_of(job).key != key:
             raise CompileError("an input, or the compiler itself, changed during the job; build again")
+        entry = _staged_entry(job, staged, answer)
         cache.add(key, entry, staged)
-        files = _install(job, entry, lambda name, digest: staged / name)
-    times = answer["times"] if options.time_passes else ()
-    return replace(_success(Status.BUILT, entry, files), pass_seconds=times)
-
-
-def _success(status: Status, entry: Entry, files: Mapping[str, str]) -> Outcome:
-    return Outcome(status, files=files, sqnr_db=entry.sqnr_db, warnings=entry.warnings, loaded=entry.loaded)
+    return entry, answer["times"]
 
 
 def _compile(job: Job, cache: Cache, scratch: Path, stop: Flag) -> dict[str, Any]:
-    output, *reports = (path.name for path in job.written)
+    output, *report_names = (path.name for path in job.written)
     request = {
         "model": str(job.model),
-        "settings": {**job.settings, "output": output, "report": reports},
+        "settings": {**job.settings, "output": output, "report": report_names},
         "statistics": str(cache.folder("statistics")),
         "mode": cache.file_mode,
         "toolchain": toolchain(),
@@ -107,22 +120,29 @@ def _wait(child: subprocess.Popen[bytes], timeout: float, stop: Flag) -> bytes:
 def _staged_entry(job: Job, staged: Path, answer: Mapping[str, Any]) -> Entry:
     names = sorted((file.name for file in staged.iterdir()), key=lambda name: (name == job.output.name, name))
     files = {name: file_digest(staged / name) for name in names}
-    reports = {path.name: files.pop(path.name) for path in job.options.report if path.name in files}
-    return Entry(files, reports, answer.get("sqnr_db", {}), answer.get("warnings", []), answer.get("loaded", {}))
+    report, findings = {REPORT: files.pop(REPORT)} if REPORT in files else {}, answer["findings"]
+    return Entry(
+        files, report, findings["sqnr_db"], findings["warnings"], answer["loaded"], answer["figures"], findings
+    )
 
 
-def _install(job: Job, entry: Entry, source: Callable[[str, str], Path]) -> dict[str, str]:
-    """Returns the files' digests by path. Those of a multi-file output move into place together."""
-    options = job.options
-    reports = [
-        (path.parent, {path.name: entry.reports[path.name]}) for path in options.report if path.name in entry.reports
-    ]
-    _check_files_beside(job, entry)
-    installed: dict[str, str] = {}
-    for folder, files in [*reports, (job.output.parent, entry.files)]:
-        copy_changed(job.folder / folder, {name: (source(name, digest), digest) for name, digest in files.items()})
-        installed |= {str(folder / name): digest for name, digest in files.items()}
-    return installed
+def deliverables(job: Job, entry: Entry, verdict: Verdict, cache: Cache) -> Deliverables:
+    """A refused file is not among them, but the reports that explain it are."""
+    files: Deliverables = {}
+    if job.options.report:
+        rendered = reports(job, cache.file(entry.reports[REPORT]), verdict)
+        files |= {path: (chunks_digest([text]), [text]) for path, text in rendered.items()}
+    if not verdict.refusal:
+        _check_files_beside(job, entry)
+        files |= {job.output.parent / name: (d, blocks(cache.file(d))) for name, d in entry.files.items()}
+    return files
+
+
+def _install(job: Job, files: Deliverables) -> dict[str, str]:
+    """Those that differ move into place together. Returns the digests of all, by path."""
+    changed = {job.folder / p: chunks for p, (digest, chunks) in files.items() if not holds(job.folder / p, digest)}
+    write_paths(changed)
+    return {str(path): digest for path, (digest, _) in files.items()}
 
 
 def _check_files_beside(job: Job, entry: Entry) -> None:

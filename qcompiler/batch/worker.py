@@ -4,35 +4,43 @@ It reads SCRATCH/request.json, and writes the files to SCRATCH/files and how it 
 """
 
 import json
-import math
 import sys
 import traceback
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from qcompiler.analysis.reuse import reusing_statistics
 from qcompiler.batch import loaded_files
+from qcompiler.batch.cache import REPORT
+from qcompiler.batch.figures import Figures
 from qcompiler.batch.keys import toolchain_paths
-from qcompiler.driver.compile import compile_model
+from qcompiler.driver.compile import compile_unjudged
 from qcompiler.driver.result import compilation_of
 from qcompiler.options.table import parse_options
+from qcompiler.report.libraries import own_libraries
 from qcompiler.support.errors import as_failure
 from qcompiler.target.registry import is_built_in
 
 
 def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
-    model, statistics = Path(request["model"]), Path(request["statistics"])
-    read = None if is_built_in(request["settings"]["target"]) else loaded_files.watch()
+    model, statistics, settings = Path(request["model"]), Path(request["statistics"]), request["settings"]
+    read = None if is_built_in(settings["target"]) else loaded_files.watch()
     try:
-        options = parse_options(request["settings"])
+        options = parse_options(settings)
         with reusing_statistics(statistics, request["toolchain"], request["mode"]):
-            result = compile_model(model, options, folder=staged)
+            result, findings = compile_unjudged(model, options, folder=staged)
+            result.save(staged / settings["output"])
+            if options.report:
+                result.save_report(staged / REPORT)
+        compilation = compilation_of(result)
+        found = {"figures": asdict(Figures.of(compilation)), "findings": asdict(findings), "times": compilation.times}
     except Exception as error:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
-    compilation = compilation_of(result)
-    scores = {score.name: score.sqnr_db for score in compilation.validation.scores if math.isfinite(score.sqnr_db)}
-    loaded = loaded_files.digests(read(), [statistics, staged.parent, model, *toolchain_paths()]) if read else {}
-    return {"sqnr_db": scores, "warnings": result.warnings, "times": compilation.times, "loaded": loaded}
+    if read is None:
+        return found | {"loaded": {}}
+    keyed = toolchain_paths(own_libraries(pytorch=model.suffix == ".pt2", tflite=True))
+    return found | {"loaded": loaded_files.digests(read(), [statistics, staged.parent, model, *keyed])}
 
 
 if __name__ == "__main__":

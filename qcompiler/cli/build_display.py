@@ -11,16 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from qcompiler.batch.build import Build
+from qcompiler.batch.figures import Figures, describe_fallbacks, describe_task
 from qcompiler.batch.job import Job
 from qcompiler.batch.outcome import Outcome
-from qcompiler.batch.records import counts
 from qcompiler.cli.terminal import say
-from qcompiler.support.text import counted, printable
-
-
-def tally(build: Build) -> str:
-    parts = [f"{count} {status}" for status, count in counts(build.results).items() if count]
-    return f"{counted(len(build.jobs), 'job')}: {', '.join(parts)}"
+from qcompiler.support.text import printable, size_text
 
 
 @contextmanager
@@ -29,11 +24,12 @@ def showing(build: Build, quiet: bool, verbose: bool) -> Iterator[Callable[[Job,
 
     def finished(job: Job, outcome: Outcome) -> None:
         if outcome.ok and not quiet:
-            worst = f", {min(outcome.sqnr_db.values()):.1f} dB" if outcome.sqnr_db else ""
-            say(f"{outcome.status:8}{job.output} ({outcome.seconds:.1f} s{worst})")
+            facts = ", ".join([*_facts(outcome.figures), f"{outcome.seconds:.1f} s"])
+            why = f": {'; '.join(outcome.reasons)}" if outcome.reasons else ""
+            say(f"{outcome.status:8}{job.output} ({facts}){why}")
         for name, seconds in outcome.pass_seconds:
             say(f"{seconds:8.3f} s  {name}")
-        for warning in outcome.warnings:
+        for warning in (warning for warning in outcome.warnings if warning not in outcome.error):
             say(f"warning: {job.label}: {warning}", error=True)
         if not outcome.ok:
             say(f"{outcome.status:8}{job.label}: {outcome.error}", error=True)
@@ -51,6 +47,17 @@ def showing(build: Build, quiet: bool, verbose: bool) -> Iterator[Callable[[Job,
         redirect_stderr=sys.stderr.isatty(),
     ):
         yield finished
+
+
+def _facts(figures: Figures) -> Iterator[str]:
+    if figures.task:
+        yield describe_task(figures.task)
+    if figures.fallbacks and figures.fallbacks["count"]:
+        yield describe_fallbacks(figures.fallbacks)
+    if figures.size_bytes is not None:
+        yield size_text(figures.size_bytes)
+    if figures.sqnr_db:
+        yield f"{min(figures.sqnr_db.values()):.1f} dB"
 
 
 def _table(build: Build, started: dict[int, float]) -> Table:

@@ -88,7 +88,7 @@ def test_two_builds_share_a_cache_at_once(tmp_path):
         results = list(pool.map(lambda name: build(project(tmp_path / name, jobs), "--cache-dir", cache), "ab"))
     assert [status for status, _ in results] == [0, 0]
     assert contents(tmp_path / "a/out") == contents(tmp_path / "b/out")
-    assert sorted(Path(name).parent.name for name in contents(cache)) == ["files", "jobs"]
+    assert sorted(Path(name).parent.name for name in contents(cache)) == ["files", "jobs", "recipes"]
 
 
 def test_a_missed_gate_keeps_the_earlier_output_and_gives_the_report(tmp_path):

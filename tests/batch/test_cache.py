@@ -8,7 +8,7 @@ import pytest
 
 from qcompiler import UsageError
 from qcompiler.batch.cache import Cache, Entry
-from qcompiler.batch.digests import file_digest
+from qcompiler.support.digests import file_digest
 from tests.batch.support import build, contents, project, statuses
 from tests.processes import COMMAND, plugin
 

@@ -1,14 +1,13 @@
 """On a real Dask cluster of processes, on loopback."""
 
 import subprocess
-from dataclasses import replace
 from threading import Event
 
 import pytest
 
 from qcompiler.batch.cluster import run_if_alike
 from qcompiler.batch.jobs import read_jobs
-from qcompiler.batch.keys import fingerprint
+from qcompiler.batch.keys import recipe_of
 from tests.batch.support import contents, project, statuses, summary
 from tests.batch.test_build import CUSTOM, HOLDS, held
 from tests.processes import COMMAND, eventually, gone, plugin
@@ -52,8 +51,8 @@ def test_a_worker_with_other_inputs_or_libraries_builds_nothing(tmp_path):
     text = '[[job]]\nmodel = "models/a.onnx"\ncalib = "data.npz"'
     here, there = (read_jobs(project(tmp_path / name, text)) for name in ("here", "there"))
     (tmp_path / "here/data.npz").write_bytes(b"newer")
-    asked = fingerprint(here.jobs[0])
-    asked = replace(asked, versions={**asked.versions, "numpy": "9.0"})
+    asked = recipe_of(here.jobs[0])
+    asked.provenance["versions"]["numpy"] = "9.0"
     outcome = run_if_alike(there.jobs[0], asked, there.cache, Event())
     assert outcome.status == "failed" and "in `calib`, numpy (" in outcome.error
     assert not (tmp_path / "there/a.int8.tflite").exists()

@@ -1,9 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from qcompiler import UsageError
 from qcompiler.batch.jobs import read_jobs
+from qcompiler.batch.selection import select
 from tests.batch.support import build, contents, project
 from tests.command import qcompile
 
@@ -31,6 +33,42 @@ def test_globs_and_target_lists_make_a_job_each(tmp_path):
         (Path("out/reports/b é.onnx-qdq.html"),),
         3,
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "outputs"),
+    [
+        ("opt_level = [1, 2]", "a.opt_level-1 a.opt_level-2"),
+        ("opt_level = [1]\nstrict = [true, false]", "a.opt_level-1.strict-true a.opt_level-1.strict-false"),
+        ('calib = ["day.npz", "more/night.npz"]', "a.calib-day a.calib-night"),
+        ('calib = ["day/{model}.npz", "night/{model}.npz"]', "a.calib-1 a.calib-2"),
+        ('keep_float = [[], ["op:Conv", "y"]]', "a.keep_float-1 a.keep_float-2"),
+        ("set_input = [{ k = 1 }, { k = 2 }]", "a.set_input-1 a.set_input-2"),
+        ('mean = [1, 2, 3]\nkeep_float = ["a", "b"]\nset_input = [[1, 2], [3, 4]]', "a"),
+        ('opt_level = [1, 2]\noutput = "O{opt_level}/{model}.int8.tflite"', "O1/a O2/a"),
+        ("opt_level = 3\n[defaults]\nopt_level = [1, 2]", "a"),
+        ('ranges = ["mse"]\n[defaults]\nopt_level = [1, 2]', "a.opt_level-1.ranges-mse a.opt_level-2.ranges-mse"),
+    ],
+)
+def test_a_list_of_choices_makes_a_job_each(tmp_path, lines, outputs):
+    jobs = read_jobs(project(tmp_path, ONE + lines)).jobs
+    assert [str(job.output) for job in jobs] == [f"{name}.int8.tflite" for name in outputs.split()]
+    assert len({repr(replace(job.options, output=None)) for job in jobs}) == len(jobs)
+
+
+def test_jobs_are_picked_by_name_model_output_and_target(tmp_path):
+    text = '[[job]]\nmodel = "models/[ab].onnx"\ntarget = ["tflite-int8", "onnx-qdq"]\n'
+    text += '[[job]]\nmodel = "models/c[1].onnx"\nname = "eye"'
+    jobs = read_jobs(project(tmp_path, text, ["a", "b", "c[1]"])).jobs
+
+    def picked(names, targets=()):
+        return [job.output.name for job in select(jobs, names, targets)]
+
+    assert picked(["eye", "a"]) == ["a.int8.tflite", "a.qdq.onnx", "c[1].int8.tflite"]
+    assert picked(["./models/c[1].onnx"]) == picked(["c*.tflite"]) == ["c[1].int8.tflite"]
+    assert picked(["b"], ["onnx*"]) == ["b.qdq.onnx"]
+    with pytest.raises(UsageError, match=r"no job is named 'eyes'\. Nearest: eye"):
+        picked(["a", "eyes"])
 
 
 def test_a_job_overrides_the_config_that_it_names(tmp_path):
@@ -103,6 +141,11 @@ def test_a_bom_and_crlf_change_nothing(tmp_path):
         (ONE + "[[job]]\nopt_level = 1", "job 2: it needs a model"),
         (ONE + "opt_levle = 1", "job 1: unknown option 'opt_levle'. Nearest: opt_level"),
         (ONE + 'target = "tflite-int9"', "unknown target"),
+        (ONE + "opt_level = [1, 7]", "from 0 to 3, not 7"),
+        (ONE + "opt_level = [1, 1]", "lists 1 twice"),
+        (ONE + "opt_level = []", "expected a number"),
+        (ONE + 'opt_level = [1, 2]\nreport = "r.json"', "opt_level 2.* would both write r.json.*{variant}"),
+        (ONE + "margin = 5", "margin: "),
         (ONE + "timeout = 0", "above zero"),
         (ONE + 'integer_only = true\nkeep_float = "a"', "--integer-only forbids"),
         ('[[job]]\nmodel = "models/*.pt2"', "no file in .* matches"),

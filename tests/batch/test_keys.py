@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from qcompiler.batch.jobs import read_jobs
-from qcompiler.batch.keys import job_key
+from qcompiler.batch.keys import recipe_of
 from tests.batch.support import project
 from tests.processes import plugin
 
@@ -17,6 +17,10 @@ JOB = """
     for = "mediapipe"
     labels = "labels.txt"
 """
+
+
+def job_key(job):
+    return recipe_of(job).key
 
 
 @pytest.fixture
@@ -40,9 +44,33 @@ def test_every_input_counts(job, name):
     assert job_key(job) != before
 
 
-@pytest.mark.parametrize("setting", [{"opt_level": 1}, {"fail_under": 9}, {"output": "a.cc"}, {"report": "r.json"}])
+@pytest.mark.parametrize("setting", [{"opt_level": 1}, {"min_sqnr": 9}, {"output": "a.cc"}])
 def test_options_count(job, setting):
     assert job_key(replace(job, settings=job.settings | setting)) != job_key(job)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"fail_under": 9}, {"fail_under_output": {"y": 9}}, {"fail_over_size": 1}, {"strict": True}, {"report": "r.json"}],
+)
+def test_gates_and_reports_do_not(job, setting):
+    assert job_key(replace(job, settings=job.settings | setting)) == job_key(job)
+
+
+@pytest.mark.parametrize(
+    ("library", "rebuilt"),
+    [("ai-edge-litert", ["tflite-int8"]), ("onnxruntime", ["tflite-int8", "onnx-qdq"]), ("rich", []), ("torch", [])],
+)
+def test_a_new_library_rebuilds_only_the_targets_that_use_it(job, tmp_path, monkeypatch, library, rebuilt):
+    jobs = [replace(job, settings=job.settings | {"target": target}) for target in ("tflite-int8", "onnx-qdq")]
+    before = list(map(recipe_of, jobs))
+    info = tmp_path / f"{library.replace('-', '_')}-99.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {library}\nVersion: 99.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [job.target for job, old in zip(jobs, before) if job_key(job) != old.key] == rebuilt
+    for new, old in zip(map(recipe_of, jobs[: len(rebuilt)]), before):
+        assert new.changes_since(old) == [f"{library} went from {old.provenance['versions'][library]} to 99.0"]
 
 
 def test_places_dates_and_clutter_do_not(job, tmp_path):

@@ -10,6 +10,7 @@ from qcompiler.analysis.reuse import read_statistics
 from qcompiler.batch.cache import Cache
 from qcompiler.options.config import gather_options
 from tests.batch.support import build, project
+from tests.command import qcompile
 
 V1 = Path(__file__).with_name("v1")
 
@@ -54,3 +55,11 @@ def test_a_cache_is_still_read():
     (statistics,) = cache.folder("statistics").iterdir()
     channels = read_statistics(statistics)[0]
     assert channels.low.shape == (3,) and (channels.low < channels.mean).all() and (channels.mean < channels.high).all()
+
+
+def test_a_summary_is_a_baseline_for_its_scores(built):
+    """That release scored one sample of the eight, and a lucky one: hence the margin."""
+    status, out, err = qcompile(f"build {built}/jobs.toml -n --baseline {V1}/summary.json --margin sqnr=10")
+    assert (status, out.split()[0], "has only the SQNR of 1 job" in err) == (0, "keep", True)
+    (built / "better.json").write_text((V1 / "summary.json").read_text().replace("35.47", "55.47"))
+    assert "'y' fell from 55.5" in qcompile(f"build {built}/jobs.toml -n --baseline {built}/better.json").out
