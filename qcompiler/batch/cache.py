@@ -109,7 +109,8 @@ class Cache:
 
     def note_recipe(self, output: Path, recipe: Mapping[str, Any]) -> None:
         if self.last_recipe(output) != recipe:
-            self._write("recipes", _path_key(output), recipe)
+            with suppress(CompileError):  # a cache that may only be read still serves
+                self._write("recipes", _path_key(output), recipe)
 
     def _write(self, kind: str, key: str, record: Mapping[str, Any]) -> None:
         text = json.dumps({**record, "checksum": _checksum(key, record)}, indent=1)

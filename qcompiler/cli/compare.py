@@ -1,4 +1,4 @@
-"""qcompile compare A B [MORE...]"""
+"""qcompile compare SOURCE COMPILED [MORE...]"""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ _MOST_OP_TYPES = 8
 
 def make_parser() -> Parser:
     parser = Parser("compare", "--calib means the same as --eval here. --calib-samples defaults to 32.")
-    parser.add_argument("first", metavar="A", type=Path, help="the float source, or a compiled file to stand for it")
-    parser.add_argument("second", metavar="B", type=Path, help="an ONNX or TFLite file, from any tool")
-    parser.add_rest("MORE", "further files to score against A; a source may come at any place")
+    parser.add_argument("source", metavar="SOURCE", type=Path, help="the float model, or a compiled file in its place")
+    parser.add_argument("compiled", metavar="COMPILED", type=Path, help="an ONNX or TFLite file, from any tool")
+    parser.add_rest("MORE", "further compiled files; the source may come at any place")
     parser.add_options([*_DATA, *_INTERFACE, *_GATES])
     return parser
 
@@ -38,7 +38,7 @@ def run(given: Namespace) -> int:
     from qcompiler.tools.comparison import as_compiled, compare, tell_apart
     from qcompiler.validation.gates import Findings
 
-    source, files = tell_apart([given.first, given.second, *map(Path, given.rest)])
+    source, files = tell_apart([given.source, given.compiled, *map(Path, given.rest)])
     earlier, refusals = as_compiled(source), []
     for file in files:
         validation, context = compare(source, file, options)
