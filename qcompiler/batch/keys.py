@@ -14,11 +14,10 @@ from typing import Any
 
 from qcompiler.batch.job import Job
 from qcompiler.data.reading import sample_files
-from qcompiler.report.libraries import own_libraries
+from qcompiler.report.libraries import own_libraries, plugins_of
 from qcompiler.report.provenance import ROLES, files_by_role, provenance_json
 from qcompiler.support.digests import file_digest
 from qcompiler.support.version import VERSION
-from qcompiler.target.registry import entry_point, is_built_in
 from qcompiler.validation.gates import GATES
 
 _INPUTS = ("calib", "eval", "labels")
@@ -61,10 +60,9 @@ class Recipe:
 def recipe_of(job: Job) -> Recipe:
     """Raises CompileError or OSError if an input cannot be read."""
     options, files = job.options, files_by_role(job.model, job.options, job.folder)
-    provenance = provenance_json({role: each.digest() for role, each in files.items()}, job.model, job.target)
+    provenance = provenance_json({role: each.digest() for role, each in files.items()}, job.model, options)
     code = {"qcompiler's source": _compiler()}
-    if not is_built_in(job.target):
-        code["the target's plugin"] = _plugin(entry_point(job.target))
+    code |= {f"the plugin for '{entry.name}'": _plugin(entry) for entry in plugins_of(options)}
     unkeyed = unkeyed_options(job)
     keyed = {name: value for name, value in options.as_json().items() if name not in unkeyed}
     keyed["set_input"] = job.settings.get("set_input")  # as_json only names a table

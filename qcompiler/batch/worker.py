@@ -18,16 +18,15 @@ from qcompiler.batch.keys import toolchain_paths
 from qcompiler.driver.compile import compile_unjudged
 from qcompiler.driver.result import compilation_of
 from qcompiler.options.table import parse_options
-from qcompiler.report.libraries import own_libraries
+from qcompiler.report.libraries import own_libraries, plugins_of
 from qcompiler.support.errors import as_failure
-from qcompiler.target.registry import is_built_in
 
 
 def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
     model, statistics, settings = Path(request["model"]), Path(request["statistics"]), request["settings"]
-    read = None if is_built_in(settings["target"]) else loaded_files.watch()
+    options = parse_options(settings)
+    read = loaded_files.watch() if plugins_of(options) else None
     try:
-        options = parse_options(settings)
         with reusing_statistics(statistics, request["toolchain"], request["mode"]):
             result, findings = compile_unjudged(model, options, folder=staged)
             result.save(staged / settings["output"])

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from packaging.requirements import Requirement
 
-from qcompiler.support.errors import UsageError
-from qcompiler.target.registry import entry_point, is_built_in
+from qcompiler.options.table import Options
+from qcompiler.target.registry import entry_point, is_built_in, target_names
 
 # Whatever qcompiler requires counts for every compile, unless it is named here.
 _IDLE_EXTRAS = {"dask", "dev"}
@@ -24,16 +24,20 @@ def own_libraries(pytorch: bool = False, tflite: bool = False) -> dict[str, str]
     return _installed(["qcompiler", *sorted(names - idle)])
 
 
-def libraries(target: str, pytorch: bool) -> dict[str, str]:
-    """For a compile to this target. A plugin may build on any of ours, and has libraries of its own."""
-    if is_built_in(target):
-        return own_libraries(pytorch, tflite=target.startswith("tflite"))
-    versions = own_libraries(pytorch, tflite=True)
-    with suppress(UsageError):  # a target that was passed as a value belongs to no distribution
-        if plugin := entry_point(target).dist:
-            names = [Requirement(line).name for line in plugin.requires or ()]
-            versions |= _installed([plugin.name, *names] if plugin.name else [])
+def libraries(options: Options, pytorch: bool) -> dict[str, str]:
+    """For one compile. A plugin may build on any of ours, and has libraries of its own."""
+    plugins = plugins_of(options)
+    ours_alone = is_built_in(options.target) and not plugins
+    versions = own_libraries(pytorch, tflite=options.target.startswith("tflite") or not ours_alone)
+    for package in (entry.dist for entry in plugins if entry.dist and entry.dist.name):
+        versions |= _installed([package.name, *(Requirement(line).name for line in package.requires or ())])
     return versions
+
+
+def plugins_of(options: Options) -> list[importlib.metadata.EntryPoint]:
+    """The installed code, other than ours, that a compile runs."""
+    is_plugin = options.target in target_names() and not is_built_in(options.target)
+    return [entry_point(options.target)] if is_plugin else []
 
 
 def _installed(names: list[str]) -> dict[str, str]:

@@ -49,11 +49,11 @@ def files_by_role(model: Any, options: Options, folder: Path = Path()) -> dict[s
     return found
 
 
-def provenance_json(digests: Mapping[str, str | None], model: Any, target: str) -> dict[str, Any]:
+def provenance_json(digests: Mapping[str, str | None], model: Any, options: Options) -> dict[str, Any]:
     is_path = isinstance(model, str | os.PathLike)
     pytorch = Path(model).suffix == ".pt2" if is_path else not isinstance(model, onnx.ModelProto)
     return {role: digests.get(role) for role in ROLES} | {
-        "versions": libraries(target, pytorch),
+        "versions": libraries(options, pytorch),
         "platform": f"{platform.system()} {platform.machine()}",
     }
 
@@ -63,7 +63,7 @@ class Provenance:
 
     def __init__(self, model: Any, context: Context) -> None:
         options, data = context.options, context.data
-        self._model, self._source, self._target = model, context.reference.source, context.target.name
+        self._model, self._source, self._options = model, context.reference.source, options
         self._files = files_by_role(model, options)
         self._stamps = {role: list(map(stamp, files.paths)) for role, files in self._files.items()}
         self._in_memory = {}  # at once, since the caller may change these
@@ -78,7 +78,7 @@ class Provenance:
         if "source" not in digests:
             skeleton = self._source.model.SerializeToString(deterministic=True)
             digests["source"] = chunks_digest([skeleton, *self._source.arrays.values()])
-        return provenance_json(digests, self._model, self._target)
+        return provenance_json(digests, self._model, self._options)
 
     def _if_unchanged(self, role: str) -> str | None:
         files = self._files[role]
