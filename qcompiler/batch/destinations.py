@@ -7,8 +7,8 @@ from pathlib import Path
 
 from qcompiler.batch.cache import Cache
 from qcompiler.batch.job import Job
-from qcompiler.driver.authorship import is_foreign_model
 from qcompiler.driver.destinations import Kind, Use, check_writes, dumps_of, inputs_of, outputs_of, real_name
+from qcompiler.report.authorship import is_foreign_model
 from qcompiler.support.errors import CompileError, UsageError
 from qcompiler.target.registry import load_target
 

@@ -25,8 +25,9 @@ class Figures:
 
     @staticmethod
     def of(compilation: Compilation) -> "Figures":
+        task = compilation.validation.task
         return Figures(
-            None,
+            task.as_json() if task else None,
             {score.name: score.sqnr_db for score in compilation.validation.scores},
             {score.name: score.uncentred_db for score in compilation.validation.scores},
             compilation.size,
@@ -54,5 +55,5 @@ def describe_fallbacks(fallbacks: Mapping[str, Any]) -> str:
 
 def describe_task(task: Mapping[str, Any]) -> str:
     if task["labelled"]:
-        return f"{task['metric']} {task['file']:.2f} (source {task['source']:.2f})"
-    return f"{task['metric']} drop {task['drop']:z.2f} (estimated)"
+        return f"{task['metric']} {task['file']:.2f} of the source's {task['source']:.2f}"
+    return f"about {task['drop']:z.2f} {task['metric']} lost"

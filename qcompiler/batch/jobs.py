@@ -123,7 +123,7 @@ def _expand(
                 own = words | {"model": model.stem, "target": target}
                 usual = "{model}" + (".{variant}" if variant else "") + _suffix(target)
                 settings = {"output": Path(usual)} | shared | {"target": target}
-                for key in (key for key in settings if key in SPECS and SPECS[key].is_path):
+                for key in (key for key in settings if _is_path(key, settings[key])):
                     settings[key] = _filled(settings[key], output_dir if key in ("output", "report") else Path(), own)
                 job = Job(folder, model, settings, timeout, "output" in shared, _fill(name, own), variant, margins)
                 if len({path.name for path in job.written}) < len(job.written):
@@ -150,6 +150,10 @@ def _suffix(target: str) -> str:
         raise
     except CompileError:  # a broken plugin fails its own jobs
         return f".{target}"
+
+
+def _is_path(key: str, value: Any) -> bool:
+    return isinstance(value, Path) or (key in SPECS and SPECS[key].is_path)
 
 
 def _filled(paths: Path | list[Path], base: Path, words: Mapping[str, str]) -> Any:

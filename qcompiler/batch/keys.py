@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler.batch.job import Job
-from qcompiler.data.reading import sample_files
+from qcompiler.data.listing import sample_files
 from qcompiler.report.libraries import own_libraries, plugins_of
-from qcompiler.report.provenance import ROLES, files_by_role, provenance_json
+from qcompiler.report.provenance import DATA_OPTIONS, ROLES, files_by_role, provenance_json
 from qcompiler.support.digests import file_digest
 from qcompiler.support.version import VERSION
 from qcompiler.validation.gates import GATES
 
-_INPUTS = ("calib", "eval", "labels")
-_CALLED = {"source": "the model", "external_data": "the model's external data"}
+_CALLED = {"source": "the model", "external_data": "the model's external data", "task": "the task's code"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def unkeyed_options(job: Job) -> dict[str, Any]:
     """Those that change no compile, as its reports quote them. The key has the inputs by their contents."""
     options = job.options
     quoted = options.as_json()
-    return {name: quoted[name] for name in (*GATES, *_INPUTS)} | {"report": [path.name for path in options.report]}
+    return {name: quoted[name] for name in (*GATES, *DATA_OPTIONS)} | {"report": [path.name for path in options.report]}
 
 
 def changes_of_provenance(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -18,14 +18,16 @@ from qcompiler.batch.keys import toolchain_paths
 from qcompiler.driver.compile import compile_unjudged
 from qcompiler.driver.result import compilation_of
 from qcompiler.options.table import parse_options
-from qcompiler.report.libraries import own_libraries, plugins_of
+from qcompiler.report.libraries import may_use_tflite, own_libraries, plugins_of
 from qcompiler.support.errors import as_failure
+from qcompiler.tasks.registry import BUILT_IN
 
 
 def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
     model, statistics, settings = Path(request["model"]), Path(request["statistics"]), request["settings"]
     options = parse_options(settings)
-    read = loaded_files.watch() if plugins_of(options) else None
+    has_own_task = options.task not in (None, "none", *BUILT_IN)
+    read = loaded_files.watch() if has_own_task or plugins_of(options) else None
     try:
         with reusing_statistics(statistics, request["toolchain"], request["mode"]):
             result, findings = compile_unjudged(model, options, folder=staged)
@@ -38,7 +40,7 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
     if read is None:
         return found | {"loaded": {}}
-    keyed = toolchain_paths(own_libraries(pytorch=model.suffix == ".pt2", tflite=True))
+    keyed = toolchain_paths(own_libraries(pytorch=model.suffix == ".pt2", tflite=may_use_tflite(options)))
     return found | {"loaded": loaded_files.digests(read(), [statistics, staged.parent, model, *keyed])}
 
 

@@ -16,6 +16,7 @@ from qcompiler.support.text import size_text
 if TYPE_CHECKING:
     from qcompiler.tools.formats import ModelFile
 
+_TASK = ["task", "eval_labels", "labels"]
 _DATA = ["eval", "calib", "calib_samples", "mean", "std", "bgr", "resize", "input_range"]
 _INTERFACE = ["shape", "dim", "set_input", "outputs", "channels_last", "pixel_input"]
 _GATES = ["fail_under", "fail_under_output", "fail_over_size", "strict"]
@@ -23,18 +24,21 @@ _MOST_OP_TYPES = 8
 
 
 def make_parser() -> Parser:
-    parser = Parser("compare", "--calib means the same as --eval here. --calib-samples defaults to 32.")
+    parser = Parser(
+        "compare",
+        "--calib means the same as --eval here. --calib-samples defaults to 32, or to all for labels or --task.",
+    )
     parser.add_argument("source", metavar="SOURCE", type=Path, help="the float model, or a compiled file in its place")
     parser.add_argument("compiled", metavar="COMPILED", type=Path, help="an ONNX or TFLite file, from any tool")
     parser.add_rest("MORE", "further compiled files; the source may come at any place")
-    parser.add_options([*_DATA, *_INTERFACE, *_GATES])
+    parser.add_options([*_TASK, *_DATA, *_INTERFACE, *_GATES])
     return parser
 
 
 def run(given: Namespace) -> int:
     options = options_of(given)
 
-    from qcompiler.cli.summary import score_text
+    from qcompiler.cli.summary import score_text, task_rows
     from qcompiler.tools.comparison import as_compiled, compare, tell_apart
     from qcompiler.validation.gates import Findings
 
@@ -42,7 +46,7 @@ def run(given: Namespace) -> int:
     earlier, refusals = as_compiled(source), []
     for file in files:
         validation, context = compare(source, file, options)
-        rows = [("SQNR", score_text(score)) for score in validation.scores]
+        rows = [*task_rows(validation.task), *(("SQNR", score_text(score)) for score in validation.scores)]
         rows += _differences(earlier, file) if earlier else []
         say(titled(f"{file.path} against {source}", [*rows, ("checked", validation.basis)]))
         earlier = earlier or file

@@ -21,7 +21,7 @@ from qcompiler.options.selectors import resolve_selectors
 from qcompiler.options.table import Options
 from qcompiler.report.advice import advise
 from qcompiler.report.provenance import Provenance
-from qcompiler.report.ruin import describe_ruin
+from qcompiler.report.ruin import describe_broken_promise, describe_ruin
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.files import scratch_folder
 from qcompiler.support.progress import Progress
@@ -58,7 +58,8 @@ def compile_unjudged(
         compilation.fixes = try_fixes(model, source, prepared, compilation) if source else []
         if options.metric and not target.quantizes:  # nothing can be raised, so it is only a gate
             require_metric(compilation.graph, context)
-        findings = Findings.of(compilation.validation, context, compilation.size, describe_ruin(compilation))
+        faults = describe_ruin(compilation), describe_broken_promise(compilation)
+        findings = Findings.of(compilation.validation, context, compilation.size, *faults)
     return Result(compilation, inputs, provenance), findings
 
 

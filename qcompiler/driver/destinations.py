@@ -8,17 +8,15 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from qcompiler.data.listing import sample_files
-from qcompiler.data.reading import SUFFIXES
-from qcompiler.driver.authorship import is_data_of_our_model, is_foreign_model, is_foreign_text
+from qcompiler.data.labels import files_read
 from qcompiler.driver.extensions import C_SOURCES, model_misnamed, record_misnamed
 from qcompiler.frontends.onnx_file import named_data_files
 from qcompiler.options.table import Options
+from qcompiler.report.authorship import is_data_of_our_model, is_foreign_model, is_foreign_text, is_sample_or_label
 from qcompiler.support.errors import CompileError, UsageError
 from qcompiler.target.registry import is_built_in
 from qcompiler.target.target import Target
-
-_ANNOTATIONS = (".json", ".xml", ".txt", ".csv", ".tsv", ".yaml", ".yml")
+from qcompiler.tasks.registry import task_file
 
 
 class Kind(Enum):
@@ -48,6 +46,7 @@ def check_compile(model: Any, options: Options, target: Target, folder: Path) ->
 
 def inputs_of(model: Any, options: Options, folder: Path = Path(), whose: str = "this compile") -> list[Use]:
     given = [(model, Kind.MODEL), (options.labels, Kind.FILE), (options.config, Kind.FILE)]
+    given += [(task_file(options.task), Kind.FILE), (options.eval_labels, Kind.SAMPLES)]
     for data in (options.calib, options.eval):
         given += [(item, Kind.SAMPLES) for item in (data if isinstance(data, list | tuple) else [data])]
     paths = [(path, kind) for path, kind in given if isinstance(path, str | os.PathLike)]
@@ -157,10 +156,8 @@ def _files_of(source: Use) -> Iterator[Path]:
     yield source.path
     if source.kind is Kind.MODEL:
         yield from named_data_files(source.path)
-    elif source.kind is Kind.SAMPLES and source.path.is_dir():
-        for file in sample_files(source.path):
-            if file.suffix.lower() in SUFFIXES or (file.suffix.lower() in _ANNOTATIONS and is_foreign_text(file)):
-                yield file
+    elif source.kind is Kind.SAMPLES and source.path.exists():
+        yield from filter(is_sample_or_label, files_read(source.path))
 
 
 def real_name(path: Path) -> str:

@@ -7,6 +7,8 @@ from packaging.requirements import Requirement
 
 from qcompiler.options.table import Options
 from qcompiler.target.registry import entry_point, is_built_in, target_names
+from qcompiler.tasks.registry import BUILT_IN
+from qcompiler.tasks.registry import GROUP as TASK_GROUP
 
 # Whatever qcompiler requires counts for every compile, unless it is named here.
 _IDLE_EXTRAS = {"dask", "dev"}
@@ -24,12 +26,14 @@ def own_libraries(pytorch: bool = False, tflite: bool = False) -> dict[str, str]
     return _installed(["qcompiler", *sorted(names - idle)])
 
 
+def may_use_tflite(options: Options) -> bool:
+    return options.target.startswith("tflite") or not is_built_in(options.target)
+
+
 def libraries(options: Options, pytorch: bool) -> dict[str, str]:
-    """For one compile. A plugin may build on any of ours, and has libraries of its own."""
-    plugins = plugins_of(options)
-    ours_alone = is_built_in(options.target) and not plugins
-    versions = own_libraries(pytorch, tflite=options.target.startswith("tflite") or not ours_alone)
-    for package in (entry.dist for entry in plugins if entry.dist and entry.dist.name):
+    """For one compile, with those of its plugins."""
+    versions = own_libraries(pytorch, may_use_tflite(options))
+    for package in (entry.dist for entry in plugins_of(options) if entry.dist and entry.dist.name):
         versions |= _installed([package.name, *(Requirement(line).name for line in package.requires or ())])
     return versions
 
@@ -37,7 +41,9 @@ def libraries(options: Options, pytorch: bool) -> dict[str, str]:
 def plugins_of(options: Options) -> list[importlib.metadata.EntryPoint]:
     """The installed code, other than ours, that a compile runs."""
     is_plugin = options.target in target_names() and not is_built_in(options.target)
-    return [entry_point(options.target)] if is_plugin else []
+    is_name = isinstance(options.task, str) and options.task not in BUILT_IN
+    tasks = importlib.metadata.entry_points(group=TASK_GROUP, name=options.task) if is_name else ()
+    return [*([entry_point(options.target)] if is_plugin else []), *tasks]
 
 
 def _installed(names: list[str]) -> dict[str, str]:

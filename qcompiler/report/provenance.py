@@ -1,7 +1,9 @@
 """What a file was made from: the hashes of its source and its data, and the versions that matter."""
 
+import importlib.util
 import os
 import platform
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +11,18 @@ from typing import Any
 
 import onnx
 
-from qcompiler.data.reading import SUFFIXES, sample_files
+from qcompiler.data.labels import files_read
+from qcompiler.data.listing import sample_files
 from qcompiler.frontends.onnx_file import data_files
 from qcompiler.options.table import Options
+from qcompiler.report.authorship import is_sample_or_label
 from qcompiler.report.libraries import libraries
 from qcompiler.support.digests import chunks_digest, file_digest, stamp
 from qcompiler.target.target import Context
+from qcompiler.tasks.registry import task_file
 
-ROLES = ("source", "external_data", "calib", "eval", "labels")
+DATA_OPTIONS = ("calib", "eval", "eval_labels", "labels")
+ROLES = ("source", "external_data", *DATA_OPTIONS, "task")
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,28 @@ def files_by_role(model: Any, options: Options, folder: Path = Path()) -> dict[s
         found["source"] = Files(path := (folder / model).absolute(), [path])
         if weights := data_files(path):
             found["external_data"] = Files(path, weights)
-    for role in ("calib", "eval", "labels"):
+    for role in DATA_OPTIONS:
         if isinstance(given := getattr(options, role), Path):
             path = (folder / given).absolute()
-            found[role] = Files(path, [f for f in sample_files(path) if f == path or f.suffix.lower() in SUFFIXES])
+            listed = files_read(path) if role in ("calib", "eval") else sample_files(path)
+            found[role] = Files(path, [file for file in listed if file == path or is_sample_or_label(file)])
+    if code := _task_source(options.task):
+        found["task"] = Files(path := (folder / code).absolute(), [path])
     return found
+
+
+def _task_source(choice: Any) -> Path | None:
+    """The file that defines a task of the user's own. An installed one goes by its version."""
+    if isinstance(choice, type):
+        origin = getattr(sys.modules.get(choice.__module__), "__file__", None)
+    elif isinstance(choice, str) and ":" in choice:
+        try:
+            origin = getattr(importlib.util.find_spec(choice.partition(":")[0]), "origin", None)
+        except Exception:  # it imports the user's packages; loading the task will say what is wrong
+            return None
+    else:
+        return task_file(choice)
+    return Path(origin) if origin and Path(origin).is_file() else None
 
 
 def provenance_json(digests: Mapping[str, str | None], model: Any, options: Options) -> dict[str, Any]:
@@ -72,6 +95,8 @@ class Provenance:
             self._in_memory["calib"] = chunks_digest([*data.fit_digests, *held_out])
         if options.eval is not None and "eval" not in self._files:
             self._in_memory["eval"] = chunks_digest(data.validation_digests)
+        if options.eval_labels is not None and "eval_labels" not in self._files and context.exam:
+            self._in_memory["eval_labels"] = chunks_digest([repr(list(context.exam.truths or ())).encode()])
 
     def as_json(self) -> dict[str, Any]:
         digests = {role: self._if_unchanged(role) for role in self._files} | self._in_memory

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from qcompiler.driver.pass_manager import run_passes
 from qcompiler.driver.selection import choose_passes
 from qcompiler.ir import Graph
 from qcompiler.options.table import Options
-from qcompiler.runtime.process import RuntimeProcess
+from qcompiler.report.advice import advise_on_task
 from qcompiler.scoring.parts import describe
 from qcompiler.scoring.probes import probes
 from qcompiler.scoring.simulation import CannotCompare
@@ -22,11 +23,14 @@ from qcompiler.support.errors import CompileError, UsageError, listing
 from qcompiler.support.files import scratch_folder
 from qcompiler.support.text import counted
 from qcompiler.target.target import Context
+from qcompiler.tasks.score import TOLERATED_DROP
+from qcompiler.tasks.scorecard import Scorecard
 from qcompiler.tools.file_reference import prepare_file
 from qcompiler.tools.formats import ModelFile, identify, open_model
 from qcompiler.tools.pairing import Pair, pair_tensors
-from qcompiler.validation.measuring import score_pairs
-from qcompiler.validation.validate import Validation, describe_poor, poor_outputs
+from qcompiler.validation.examining import with_part_names
+from qcompiler.validation.measuring import score_pairs, shown_to
+from qcompiler.validation.validate import Validation, complaints
 
 _USUAL_SAMPLES = 32
 _INPUT_SURVIVES_DB = 15.0
@@ -71,30 +75,45 @@ def compare(source: Path, file: ModelFile, options: Options) -> tuple[Validation
             prepare_file(stand_in, options, target, scratch) if stand_in else prepare(source, options, target, scratch)
         )
         # Nothing is drawn beside real samples here, so --mean and --std have no range to state.
-        check_image_flags(
-            context.data.model_inputs, replace(options, calib=options.eval), context.data.validation.from_images
-        )
-        inputs = _pair(graph, file, context, "input")
-        outputs = _pair(graph, file, context, "output")
+        flags = replace(context.options, calib=options.eval)
+        check_image_flags(context.data.model_inputs, flags, context.data.validation.from_images)
+        inputs, outputs = (_pair(graph, file, context, side) for side in ("input", "output"))
         if not stand_in:
             _study(graph, context)
+        samples, card = _choose_samples(context)
         try:
-            scores = _measure(graph, file, inputs, outputs, context)
+            scores = _measure(graph, file, inputs, outputs, samples, card, context)
         except CannotCompare as error:
             raise UsageError(f"ONNX Runtime cannot run {source} on these samples: {error}\nTry --eval.") from None
-    count, runtime = len(_samples(context)), file.runner.name
-    if not context.data.real_validation and target.quantizes:
-        context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
-        return Validation(True, f"runs on {runtime}", drawn=True), context
-    kind = "sample" if context.data.real_validation else "synthetic sample"
-    validation = Validation(True, f"on {runtime}, over {counted(count, kind)}", tuple(scores))
-    for score in poor_outputs(validation, context):
-        context.warn(describe_poor(score))
+    validation = _verdict(scores, card, graph, f"on {file.runner.name}", len(samples), context)
+    advise_on_task(validation, context)
     return validation, context
 
 
-def _samples(context: Context) -> Samples:
-    return context.data.validation.spread(context.options.calib_samples or _USUAL_SAMPLES)
+def _verdict(
+    scores: Sequence[OutputScore], card: Scorecard | None, graph: Graph, where: str, count: int, context: Context
+) -> Validation:
+    if not context.data.real_validation and context.target.quantizes:
+        context.warn("synthetic inputs say nothing of a quantized file's quality: add --eval with real samples")
+        return Validation(True, f"runs {where}", drawn=True)
+    basis = f"{where}, over {counted(count, 'sample' if context.data.real_validation else 'synthetic sample')}"
+    named = tuple(with_part_names(score, graph, card.task) if card else score for score in scores)
+    validation = Validation(True, basis, named, task=card.score(TOLERATED_DROP, seen=0) if card else None)
+    for complaint in complaints(validation, context):
+        context.warn(complaint)
+    return validation
+
+
+def _choose_samples(context: Context) -> tuple[Samples, Scorecard | None]:
+    """A task that was asked for, or that has labels, is judged on them all."""
+    exam, options, every = context.exam, context.options, context.data.validation
+    usual = len(every) if exam and (exam.truths or not exam.guessed) else _USUAL_SAMPLES
+    samples = every.spread(options.calib_samples or usual)
+    if exam is None:
+        return samples, None
+    places = {load: place for place, load in enumerate(every.loaders)}
+    truths = exam.truths and [exam.truths[places[load]] for load in samples.loaders]
+    return samples, Scorecard(replace(exam, samples=samples, names=samples.names, held_out=len(samples), truths=truths))
 
 
 def _pair(graph: Graph, file: ModelFile, context: Context, side: str) -> list[Pair]:
@@ -123,20 +142,24 @@ def _study(graph: Graph, context: Context) -> None:
 
 
 def _measure(
-    graph: Graph, file: ModelFile, inputs: Sequence[Pair], outputs: Sequence[Pair], context: Context
+    graph: Graph,
+    file: ModelFile,
+    inputs: Sequence[Pair],
+    outputs: Sequence[Pair],
+    samples: Samples,
+    card: Scorecard | None,
+    context: Context,
 ) -> list[OutputScore]:
-    samples = _samples(context)
     _check_input_ranges(inputs, next(context.data.feeds(samples)), context)
     feeds = (
         {pair.stored.name: pair.to_file(s[pair.source.name]) for pair in inputs} for s in context.data.feeds(samples)
     )
-    with RuntimeProcess() as process:
-        results = process.run(file.runner, file.path, feeds, [pair.stored.name for pair in outputs])
+    with closing(file.run(feeds)) as results:
         pairs = (
             (wanted, {p.source.name: p.from_file(result[p.stored.name], wanted[p.source.name]) for p in outputs})
             for wanted, result in zip(context.reference.answers(graph, samples), results)
         )
-        return score_pairs(pairs, graph, context)
+        return score_pairs(shown_to(card, samples, pairs), graph, context)
 
 
 def _check_input_ranges(inputs: Sequence[Pair], sample: Feeds, context: Context) -> None:

@@ -17,10 +17,10 @@ from qcompiler.ir.names import Names
 from qcompiler.ir.scored import Part, Scored
 from qcompiler.options.table import Options, is_given, option_flag
 from qcompiler.runtime.file_format import FileTensor
-from qcompiler.runtime.process import RuntimeProcess
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.errors import UsageError
 from qcompiler.target.target import Context, Target
+from qcompiler.tasks.exam import set_exam
 from qcompiler.tools.formats import ModelFile
 from qcompiler.tools.pairing import Pair
 from qcompiler.validation.gates import check_measurable
@@ -37,12 +37,11 @@ class _FileReference(Reference):
         contents = self.file.contents
         inputs = list(map(Pair, graph.inputs, contents.inputs))
         feeds = ({pair.stored.name: pair.to_file(sample[pair.source.name]) for pair in inputs} for sample in samples)
-        with RuntimeProcess() as process:
-            for result in process.run(self.file.runner, self.file.path, feeds, [t.name for t in contents.outputs]):
-                yield {
-                    tensor.name: stored.quant.dequantize(result[stored.name]) if stored.quant else result[stored.name]
-                    for tensor, stored in zip(graph.outputs, contents.outputs)
-                }
+        for result in self.file.run(feeds):
+            yield {
+                tensor.name: stored.quant.dequantize(result[stored.name]) if stored.quant else result[stored.name]
+                for tensor, stored in zip(graph.outputs, contents.outputs)
+            }
 
 
 def prepare_file(file: ModelFile, options: Options, target: Target, scratch: Path) -> tuple[Graph, Context]:
@@ -54,7 +53,8 @@ def prepare_file(file: ModelFile, options: Options, target: Target, scratch: Pat
     model_inputs = describe_inputs(graph)
     data = replace(load_dataset(model_inputs, options, scratch, target.scheme.precision), model_inputs=model_inputs)
     ports = onnx.ModelProto(graph=onnx.GraphProto(output=[onnx.ValueInfoProto(name=t.name) for t in graph.outputs]))
-    context = Context(options, target, data, _FileReference(Source(ports, {}), {}, Interface(), file=file))
+    reference = _FileReference(Source(ports, {}), {}, Interface(), file=file)
+    context = Context(options, target, data, reference, exam=set_exam(graph, data, reference, options))
     check_measurable(context)
     answers = list(context.reference.answers(graph, data.validation.spread(_SAMPLES_FOR_COLUMNS)))
     graph.evidence = {t.name: [_by_columns(t, [each[t.name] for each in answers])] for t in graph.outputs}

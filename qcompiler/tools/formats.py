@@ -1,17 +1,22 @@
 """Finding the backend that knows a file."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
+from qcompiler.data.inputs import Feeds
 from qcompiler.frontends.onnx_file import named_data_files
 from qcompiler.runtime.artifact import Runner, available
 from qcompiler.runtime.file_format import FileContents, FileFormat
+from qcompiler.runtime.process import RuntimeProcess
 from qcompiler.support.errors import CompileError, UsageError
 from qcompiler.target.registry import load_target, target_names
 from qcompiler.target.target import Target
+
+_AT_A_TIME = 128  # samples, whose inputs and outputs all lie on disk
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,13 @@ class ModelFile:
         if not available(runner):
             raise CompileError(f"cannot run {self.path}: {runner.name} ({runner.requires}) is not installed")
         return runner
+
+    def run(self, feeds: Iterable[Feeds]) -> Generator[Feeds, None, None]:
+        """Inputs and outputs are as the file stores them, under its own names."""
+        names, waiting = [tensor.name for tensor in self.contents.outputs], iter(feeds)
+        for first in waiting:
+            with RuntimeProcess() as process:
+                yield from process.run(self.runner, self.path, chain([first], islice(waiting, _AT_A_TIME - 1)), names)
 
 
 def identify(path: Path) -> ModelFile | None:

@@ -25,11 +25,18 @@ class Findings:
     warnings: Sequence[str]
     obstacle: str | None  # to judging a score; it reads on from a flag's name
     doubt: str | None  # what --strict objects to beside the warnings
-    ruined: Sequence[str]  # outputs
-    ruin: str | None  # what to say of them
+    ruined: Sequence[str]  # outputs, if their decibels alone show the ruin
+    ruin: str | None  # what to say of it
+    broken_promise: str | None = None  # that of --max-drop
 
     @staticmethod
-    def of(validation: Validation, context: Context, size_bytes: int, ruin: str | None = None) -> "Findings":
+    def of(
+        validation: Validation,
+        context: Context,
+        size_bytes: int,
+        ruin: str | None = None,
+        broken_promise: str | None = None,
+    ) -> "Findings":
         return Findings(
             size_bytes,
             _output_names(context),
@@ -38,14 +45,17 @@ class Findings:
             list(context.warnings),
             _obstacle(context),
             _doubt(validation, context),
-            [score.name for score in validation.ruined],
+            [] if validation.task and validation.task.ruined else [score.name for score in validation.ruined],
             ruin,
+            broken_promise,
         )
 
     def refusal(self, options: Options) -> CompileError | None:
-        """Why the file must not be written. A floor of the user's takes the place of the test for ruin."""
+        """Why the file must not be written. A floor of the user's takes the place of the test for ruin only."""
         if misuse := _misuse(options, self.outputs, self.obstacle):
             return misuse
+        if self.broken_promise:
+            return CompileError(self.broken_promise)
         if missed := [*self._low_scores(options), *self._excess(options)]:
             return CompileError("\n".join([*missed, *self.warnings]))
         if options.strict and (faults := [*self.warnings, *filter(None, [self.doubt])]):

@@ -1,11 +1,13 @@
 import json
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import onnx
 
 from qcompiler.cli.main import main
-from tests.models import model
+from tests.command import classifier, stage
+from tests.models import model, run_onnx, samples
 
 NET = """g (float[1,3,8,8] x) => (float[1,4,8,8] y, float[1,8,8,8] z) {
     a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  c = Conv(b, v)  d = Sigmoid(c)  y = Add(b, c)  z = Concat<axis=1>(d, y)
@@ -20,6 +22,15 @@ def project(folder, jobs, models=("a",)):
     np.savez(folder / "data.npz", x=np.random.default_rng(0).standard_normal((8, 3, 8, 8)).astype(np.float32))
     (folder / "jobs.toml").write_text(textwrap.dedent(jobs), encoding="utf-8")
     return folder / "jobs.toml"
+
+
+def stage_labelled(wrong):
+    """A classifier with 32 samples, whose labels are its own answers but for the first few."""
+    proto = stage(classifier())
+    answers = [int(result["y"].argmax()) for result in run_onnx(proto, samples(proto, 32))]
+    labels = [(answer + (index < wrong)) % 5 for index, answer in enumerate(answers)]
+    Path("m.csv").write_text("label\n" + "".join(f"{label}\n" for label in labels))
+    return proto
 
 
 def build(file, *flags):

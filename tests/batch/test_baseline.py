@@ -1,4 +1,4 @@
-"""Builds that are judged by an earlier one. Only the fixture and the first test compile."""
+"""Builds that are judged by an earlier one. Only the fixture and the first two tests compile."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ import pytest
 
 from qcompiler.batch.figures import Figures
 from qcompiler.batch.regressions import Margins, regressions
-from tests.batch.support import NET, contents, project, stamps, statuses
+from tests.batch.support import NET, contents, project, stage_labelled, stamps, statuses
 from tests.command import qcompile
 from tests.models import model
 
@@ -86,6 +86,19 @@ def test_a_file_that_grew_and_a_score_that_fell_fail_their_jobs(last_week):
     assert statuses(read("new.json")["jobs"]) == ["cached"] * 3
     assert read("out/a.json")["file"] == report["file"] | {"written": True, "refusal": None}
     assert read("new.json")["jobs"][0]["files"]["out/a.qdq.onnx"] == grown["sha256"]
+
+
+def test_the_tasks_figure_is_shown_and_judged_first():
+    Path("jobs.toml").write_text('[[job]]\nmodel = "m.onnx"\ntarget = "onnx"\neval = "m.npz"\ntask = "classify"')
+    stage_labelled(wrong=8)
+    assert "(top-1 75.00 of the source's 75.00, " in qcompile("build jobs.toml --summary last.json").out
+    edit(lambda job: job.update(task=job["task"] | {"file": 80.0}, size_bytes=100))
+    assert qcompile(f"{BASELINE} --markdown new.md").status == 1
+    first, second = read("new.json")["jobs"][0]["regressions"]
+    assert first.startswith("top-1 fell from 80.00 to 75.00") and second.startswith("the file grew")
+    assert "**regressed** | `top-1 75.00 of the source's 75.00` (-5.00) |" in Path("new.md").read_text()
+    stage_labelled(wrong=9)
+    assert "`eval` changed" in qcompile("build jobs.toml -n").out
 
 
 def test_a_job_has_its_own_margin_and_the_flag_wins(last_week):

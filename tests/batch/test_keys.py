@@ -73,9 +73,33 @@ def test_a_new_library_rebuilds_only_the_targets_that_use_it(job, tmp_path, monk
         assert new.changes_since(old) == [f"{library} went from {old.provenance['versions'][library]} to 99.0"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"eval": "set/images"}, "set/labels/1.txt"),
+        ({"eval": "set/data.yaml"}, "set/labels/1.txt"),
+        ({}, "data.csv"),
+        ({"eval_labels": "truth.csv"}, "truth.csv"),
+        ({"task": "mine.py:Mine"}, "mine.py"),
+        ({"task": "task_of_mine:Mine"}, "task_of_mine.py"),
+    ],
+)
+def test_labels_and_a_tasks_code_count(job, monkeypatch, settings, name):
+    (job.folder / "set/labels").mkdir(parents=True)
+    (job.folder / "photos").rename(job.folder / "set/images")
+    (job.folder / "set/data.yaml").write_text("train: not/downloaded\nval: images")
+    monkeypatch.syspath_prepend(job.folder)
+    job, recipes = replace(job, settings=job.settings | {"calib": None} | settings), []
+    for text in ("1", "22"):
+        (job.folder / name).write_text(text)
+        recipes.append(recipe_of(job))
+    assert recipes[0].key != recipes[1].key and recipes[0].provenance != recipes[1].provenance
+
+
 def test_places_dates_and_clutter_do_not(job, tmp_path):
     there = shutil.copytree(job.folder, tmp_path / "there", copy_function=shutil.copy)
-    (there / "photos/notes.txt").touch()
+    (there / "photos/notes.md").write_text("mine")
+    (there / "photos/report.json").write_text('{"schema": 1, "version": "0.1.0"}')
     (there / "photos").rename(there / "pictures")
     settings = job.settings | {"calib": "pictures", "output": "elsewhere/a.int8.tflite"}
     assert job_key(replace(job, folder=there, settings=settings, timeout=1)) == job_key(job)

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.batch.support import stage_labelled
 from tests.command import classifier, detector, qcompile, stage
 from tests.models import build, model, samples
 
@@ -108,3 +109,10 @@ def test_with_no_source_a_ruined_part_is_still_not_hidden():
     status, out, _ = qcompile("compare good.tflite bad.tflite --eval m.npz --fail-under 6")
     assert status == 1 and decibels(out)[0] < 3 and "DEQUANTIZE" in out
     assert "name the source too" in qcompile("compare good.tflite bad.tflite --channels-last").err
+
+
+def test_a_tasks_figure_comes_first():
+    build(stage_labelled(wrong=16), "tflite-fp32").save("f.tflite")
+    for words, count in (("m.onnx f.tflite", 32), ("f.tflite f.tflite --calib-samples 8", 8)):
+        _, first, basis, *_ = qcompile(f"compare {words} --eval m.npz --task classify").out.splitlines()
+        assert "classify: 50.0 in the source, 50.0 in the file" in first and f" {count} labelled samples" in basis
