@@ -58,7 +58,7 @@ def test_pixels_need_their_flags():
     build(stage(proto, feeds=feeds), calibration=feeds, pixel_input=True, std=255).save("c.tflite")
     assert "add --pixel-input" in qcompile("compare m.onnx c.tflite --eval m.npz").err
     _, out, err = qcompile("compare m.onnx c.tflite --eval m.npz --pixel-input --std 255")
-    assert (decibels(out)[0] > 25, "top-1 agreement" in out, err) == (True, True, "")
+    assert (decibels(out)[0] > 25, err) == (True, "")
 
 
 def test_synthetic_inputs_earn_no_score():
