@@ -27,11 +27,15 @@ from qcompiler.validation.gates import check_measurable
 
 _SOURCE_OPTIONS = ("shape", "dim", "set_input", "outputs", "channels_last", "pixel_input")
 _SAMPLES_FOR_COLUMNS = 4
+_ROWS_PER_COLUMN = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class _FileReference(Reference):
     file: ModelFile
+
+    def afresh(self) -> Reference:
+        return self  # it keeps no sessions
 
     def answers(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         contents = self.file.contents
@@ -70,10 +74,12 @@ def _real(stored: FileTensor) -> Tensor:
 def _by_columns(tensor: Tensor, values: Sequence[Array]) -> Scored:
     """No graph tells where unlike values, such as boxes and scores, are joined: along the least even axis, then."""
     dims = tensor.shape or ()
-    axes = [axis for axis, size in enumerate(dims) if isinstance(size, int) and size > 1]
-    if not (axes and tensor.is_float and all(value.ndim == len(dims) for value in values)):
+    sizes = {axis: size for axis, size in enumerate(dims) if isinstance(size, int) and size > 1}
+    if not (sizes and tensor.is_float and all(value.ndim == len(dims) for value in values)):
         return Scored.whole(tensor.name)
-    axis = max(axes, key=lambda each: _unevenness(values, each))
+    if len(sizes) == 2:  # a table, whose many rows are anchors or tokens and all of one kind
+        sizes = {axis: size for axis, size in sizes.items() if size <= _ROWS_PER_COLUMN * min(sizes.values())}
+    axis = max(sizes, key=lambda each: _unevenness(values, each))
     width = values[0].shape[axis]
     labels = np.arange(width, dtype=np.int32).reshape([-1 if each == axis else 1 for each in range(len(dims))])
     return Scored(tensor.name, (Part(tensor.name, "", width),), labels)
