@@ -46,11 +46,17 @@ FLAGS = {
         --input-type --output-type --for --labels --runtime-version --opset --weights --activations --ranges
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
         --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
+        --fail-under-output --fail-over-size
     """,
     "inspect": "-q --quiet --strict",
-    "compare": f"{_DATA} {_INTERFACE} --fail-under --strict",
+    "compare": f"""
+        {_DATA} {_INTERFACE} --task --eval-labels --labels --fail-under --fail-under-output --fail-over-size --strict
+    """,
     "bench": "--threads --runs --shape --dim",
-    "build": "-j --jobs --timeout --cache-dir --share-cache --no-cache --summary --junit --scheduler -q --quiet",
+    "build": """
+        -j --jobs --timeout --cache-dir --share-cache --no-cache --summary --junit --scheduler -q --quiet
+        --target -n --dry-run --baseline --margin --markdown
+    """,
     "targets": "",
     "passes": "--target -O --opt-level",
 }

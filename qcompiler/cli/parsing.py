@@ -12,7 +12,7 @@ from qcompiler.support.errors import UsageError, nearest
 # Each is a module of this package with `make_parser()` and `run(given) -> exit status`, as is `compile`.
 COMMANDS = {
     "inspect": "show a file's interface, ops and scales, and the rules that it breaks",
-    "compare": "score a compiled file against its source",
+    "compare": "score compiled files against their source, or against each other",
     "bench": "time a file, and show the ops that miss the fast kernels",
     "build": "compile many models for many targets, from a job file",
     "targets": "list the targets, plugins included",
@@ -42,6 +42,12 @@ class Parser(argparse.ArgumentParser):
         )
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1,1 is a value
         self.add_argument("-v", "--verbose", action="store_true", help="say more, and show tracebacks")
+        self._has_rest = False
+
+    def add_rest(self, metavar: str, help: str) -> None:
+        """Any number of further arguments, as `rest`. Flags may come before and between them."""
+        self.add_argument("rest", metavar=metavar, nargs="*", default=[], help=help)
+        self._has_rest = True
 
     def add_options(self, names: Iterable[str] = SPECS) -> None:
         """Flags from the options table. Those not given stay None."""
@@ -66,7 +72,9 @@ class Parser(argparse.ArgumentParser):
             if word.startswith("-"):
                 flag = word.partition("=")[0]
                 raise UsageError(f"unknown flag {flag}. {nearest(flag, self._option_string_actions)}")
-        if extra:
+        if self._has_rest:
+            parsed.rest = [*parsed.rest, *extra]
+        elif extra:
             raise UsageError(f"unexpected argument '{extra[0]}'. Quote globs, and values with spaces.")
         return parsed
 

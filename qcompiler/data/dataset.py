@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -76,11 +77,19 @@ class Dataset:
 
     def count_seen(self) -> int:
         """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
-        seen = self._steering.union(() if self.synthetic else map(_digest, self.fit))
-        return sum(_digest(sample) in seen for sample in self.validation)
+        seen = self._steering.union(() if self.synthetic else self.fit_digests)
+        return sum(digest in seen for digest in self.validation_digests)
 
     def count_distinct(self) -> int:
-        return len(set(map(_digest, self.validation)))
+        return len(set(self.validation_digests))
+
+    @cached_property
+    def fit_digests(self) -> list[bytes]:
+        return list(map(_digest, self.fit))
+
+    @cached_property
+    def validation_digests(self) -> list[bytes]:
+        return list(map(_digest, self.validation))
 
 
 def _digest(sample: Feeds) -> bytes:

@@ -53,6 +53,8 @@ class Keywords(TypedDict, total=False):
     integer_only: bool | None
     min_sqnr: float | None
     fail_under: float | None
+    fail_under_output: Names | Mapping[str, float] | None
+    fail_over_size: float | None
     strict: bool | None
     passes: Names | None
     disable_pass: Names | None

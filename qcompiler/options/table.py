@@ -110,6 +110,10 @@ class Options:
         "--min-sqnr", "DB", values.number, "raise as little as possible until every output reaches this, or fail")
 
     fail_under: float | None = _gates("--fail-under", "DB", values.number, "exit 1 below this SQNR")
+    fail_under_output: tuple[tuple[str, float], ...] = _gates(
+        "--fail-under-output", "NAME=DB", values.named(values.number), "exit 1 if this output is below this SQNR",
+        repeats=True)
+    fail_over_size: float | None = _gates("--fail-over-size", "MB", values.number, "exit 1 if the file is larger")
     strict: bool = _gates("--strict", "", values.switch, "exit 1 on any warning or an unverified file")
 
     passes: tuple[str, ...] = _debug(

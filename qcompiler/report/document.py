@@ -18,7 +18,6 @@ from qcompiler.report.trace import Trace, trace_of, trace_tensors
 from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.sqnr import GOOD_DB, RUINED_DB, OutputScore
-from qcompiler.support.files import write_files
 from qcompiler.support.version import VERSION
 from qcompiler.validation.validate import complaints, poor_outputs
 
@@ -59,10 +58,10 @@ def build_report(compilation: Compilation) -> Json:
     return {key: _strict(value) for key, value in report.items()}
 
 
-def write_report(report: Json, path: Path, compilation: Compilation) -> None:
-    as_page = path.suffix.lower() == ".html"
-    text = render_page(report, gallery(compilation)) if as_page else json.dumps(report, indent=1) + "\n"
-    write_files(path.parent, {path.name: [text.encode()]})
+def render_report(report: Json, path: Path) -> bytes:
+    """In the form that the name asks for."""
+    text = render_page(report) if path.suffix.lower() == ".html" else json.dumps(report, indent=1) + "\n"
+    return text.encode()
 
 
 def _strict(value: Any) -> Any:
@@ -137,7 +136,7 @@ def _node(node: Node, traces: Mapping[str, Trace], compilation: Compilation) -> 
     reason = "the kernels around it want another layout" if for_layout else node.reason
     return {
         "name": node.name if added else node.origin.name,
-        "op": _onnx_type(node),
+        "op": onnx_type(node),
         "sources": [] if added else [{"name": origin.name, "op": origin.op} for origin in node.origins],
         "precision": compilation.precision_name(node),
         "reason": reason or ("" if compilation.context.target.quantizes else "the target is float"),
@@ -147,7 +146,7 @@ def _node(node: Node, traces: Mapping[str, Trace], compilation: Compilation) -> 
     }
 
 
-def _onnx_type(node: Node) -> str:
+def onnx_type(node: Node) -> str:
     if node.op not in ops.OWN:
         return node.op
     if node.op == "Convert":

@@ -4,27 +4,29 @@ from collections.abc import Iterator
 
 from qcompiler.report.advice import why_no_task
 from qcompiler.report.compilation import Compilation
-from qcompiler.support.errors import CompileError
 from qcompiler.tasks.exam import promises_a_drop
 from qcompiler.validation.validate import complaints
 
 
-def refuse_ruined(compilation: Compilation) -> None:
-    """An explicit --fail-under takes the place of this test, but not of what --max-drop promises."""
+def describe_ruin(compilation: Compilation) -> str | None:
     context, validation = compilation.context, compilation.validation
-    if promises_a_drop(context.options) and not (validation.task and validation.task.within_promise):
-        raise CompileError("\n".join([_broken_promise(compilation), *_cures(compilation)]))
-    if (validation.ruined or (validation.task and validation.task.ruined)) and context.options.fail_under is None:
-        head = complaints(validation, context)[0]
-        inputs = " on synthetic inputs" if not context.data.real_validation else ""
-        raise CompileError(
-            "\n".join([
-                f"no file was written, since it would be wrong{inputs}:",
-                *(f"  {warning}" for warning in context.warnings if warning.startswith(head)),
-                *_cures(compilation),
-                "--fail-under=-1000 writes it all the same.",
-            ])
-        )  # fmt: skip
+    if not (validation.ruined or (validation.task and validation.task.ruined)):
+        return None
+    head = complaints(validation, context)[0]
+    inputs = " on synthetic inputs" if not context.data.real_validation else ""
+    return "\n".join([
+        f"no file was written, since it would be wrong{inputs}:",
+        *(f"  {warning}" for warning in context.warnings if warning.startswith(head)),
+        *_cures(compilation),
+        "--fail-under=-1000 writes it all the same.",
+    ])  # fmt: skip
+
+
+def describe_broken_promise(compilation: Compilation) -> str | None:
+    task = compilation.validation.task
+    if promises_a_drop(compilation.context.options) and not (task and task.within_promise):
+        return "\n".join([_broken_promise(compilation), *_cures(compilation)])
+    return None
 
 
 def _broken_promise(compilation: Compilation) -> str:

@@ -50,6 +50,7 @@ class OutputScore:
     parts: tuple[PartScore, ...]
     top1_agreement: float | None = None
     selected_db: float | None = None  # the output's own score, where `parts` lie before a TopK or the like
+    uncentred_db: float = EXACT_DB  # with constant levels counted as signal, to compare with release 0.1.0
 
     @property
     def probed(self) -> bool:
@@ -110,6 +111,11 @@ class Tally:
         if as_logits and as_logits[0][0].sqnr_db < min(part.sqnr_db for part in parts):
             return as_logits[0]
         return parts
+
+    def uncentred_db(self) -> float:
+        view = self.scored.views[-1]
+        signal, kinds = self.signal[view].energy_about(np.zeros(1)), Baseline.zero(self.signal[view]).kinds
+        return min(decibels(float(signal[columns].sum()), float(self.noise[view][columns].sum())) for columns in kinds)
 
     def _parts(self, view: Scored) -> list[PartScore]:
         baseline = Baseline.of(self.signal[view].merged(self.background[view]))

@@ -73,13 +73,17 @@ class Baseline:
     kinds: list[Array]
 
     @staticmethod
+    def zero(moments: Moments) -> "Baseline":
+        count, power = np.maximum(moments.count, 1), moments.energy_about(np.zeros(1))
+        return Baseline(np.zeros(len(count)), _alike_parts(moments.scored, power, count))
+
+    @staticmethod
     def of(moments: Moments) -> "Baseline":
         scored, count = moments.scored, np.maximum(moments.count, 1)
         varies = moments.spread / count > (moments.resolution * moments.mean) ** 2
         doubles = 0 < moments.resolution < np.finfo(np.float32).eps  # no input excuses losing what only they hold
         if not (varies.any() and (scored.trusts_variation or doubles)):
-            power = moments.energy_about(np.zeros(1))
-            return Baseline(np.zeros(len(count)), _alike_parts(scored, power, count))
+            return Baseline.zero(moments)
         firing = moments.positive > _OFTEN * count
         power, kinds = moments.spread * varies, list[Array]()
         for columns in _alike_parts(scored, power, count):

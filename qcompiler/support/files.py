@@ -46,6 +46,13 @@ def write_files(
         raise CompileError(f"cannot write {path}: {error.strerror}") from None
 
 
+def write_paths(files: Mapping[Path, Iterable[Chunk]]) -> None:
+    """As `write_files`, for files in several folders."""
+    for folder in {path.parent for path in files}:
+        write_files(folder, {})
+    write_files(Path(), {str(path): chunks for path, chunks in files.items()})
+
+
 def _write_draft(draft: Path, chunks: Iterable[Chunk], durable: bool, mode: int | None) -> None:
     with draft.open("xb") as file:
         file.writelines(map(as_bytes, chunks))

@@ -1,13 +1,14 @@
 """Using every core. ONNX Runtime and numpy release the interpreter's lock, so threads are enough."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from qcompiler.support.cpus import usable_cpus
+
 T = TypeVar("T")
-CORES = os.cpu_count() or 1
+CORES = usable_cpus()
 MOST_LANES = 4  # each holds its own activations
 
 

@@ -135,7 +135,7 @@ def _score(own: Tally, evidence: Sequence[Tally]) -> OutputScore:
     first, parts = evidence[0], tuple(part for tally in evidence for part in tally.parts())
     agreement = first.agreeing / first.rows if first.rows and len(evidence) == 1 else None
     selected = None if first is own else min(part.sqnr_db for part in own.parts())
-    return OutputScore(own.scored.name, parts, agreement, selected)
+    return OutputScore(own.scored.name, parts, agreement, selected, min(map(Tally.uncentred_db, evidence)))
 
 
 def _with_second_size(score: OutputScore, resized: OutputScore) -> OutputScore:

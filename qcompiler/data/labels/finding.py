@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,8 +50,11 @@ def files_read(path: Path) -> list[Path]:
     """Every file that the samples and labels at a data path may come from."""
     files = sample_files(path)
     if is_index(path):
-        files += [file for split in ("train", "val") for file in listed_files(path, split)]
-        files += yolo.split_lists(path) if path.suffix.lower() in yolo.SUFFIXES else []
+        for split in ("train", "val"):
+            with suppress(UsageError):  # whatever needs this split will say so; many have only `val` on disk
+                files += listed_files(path, split)
+        with suppress(UsageError):
+            files += yolo.split_lists(path) if path.suffix.lower() in yolo.SUFFIXES else []
     pictures = [file for file in files if file.suffix.lower() in (*image_files.SUFFIXES, ".npz", ".npy")]
     beside = [*filter(None, map(yolo.label_file, pictures)), *_table_beside(path)]
     return list(dict.fromkeys([*files, *beside]))

@@ -28,14 +28,22 @@ function outputCard(output) {
   );
 }
 
+function origins() {
+  const { versions, platform, ...hashes } = report.provenance;
+  const known = Object.entries({ file: report.file.sha256, ...hashes }).filter(([, hash]) => hash);
+  const libraries = Object.entries(versions).map((pair) => pair.join(" "));
+  return [...known.map(([name, hash]) => `SHA-256 of ${name}: ${hash}`), `made on ${platform} with ${libraries.join(", ")}`];
+}
+
 function drawVerdict() {
   const selected = report.selectors.map((s) => `${s.flag} ${s.selector} selects ${counted(s.count, "source node")}`);
   addTo(
     "verdict",
     html("div", { class: "cards" }, report.task && taskCard(report.task), report.device && deviceCard(report.device)),
+    report.file.refusal && html("div", { class: "card ruined" }, html("b", {}, "This file was not written: "), report.file.refusal),
     html("div", { class: "cards" }, report.outputs.map(outputCard)),
     report.warnings.map((warning) => html("div", { class: "card noisy" }, html("b", {}, "Warning: "), warning)),
-    html("ul", { class: "quiet" }, [`checked: ${report.basis}`, ...selected, ...report.notes].map((line) => html("li", {}, line))),
+    html("ul", { class: "quiet" }, [`checked: ${report.basis}`, ...selected, ...report.notes, ...origins()].map((line) => html("li", {}, line))),
   );
 }
 
