@@ -19,8 +19,16 @@ class UsageError(CompileError):
 class InternalError(CompileError):
     """The compiler broke one of its own rules."""
 
+    @property
+    def cause(self) -> str:
+        return super().__str__()
+
     def __str__(self) -> str:
-        return f"{super().__str__()}\nThis is a bug in qcompiler: please report it with the output of -v."
+        return f"{self.cause}\nThis is a bug in qcompiler: please report it with the output of -v."
+
+
+class PluginError(CompileError):
+    """A plugin's code failed, or broke the compiler's rules. The message names the plugin."""
 
 
 class Unsupported(Exception):

@@ -1,16 +1,18 @@
-"""Finding targets. Built-in backends arrive through the same entry points as anyone's."""
+"""Finding targets and passes by name. Built-in backends arrive through the same entry points as anyone's."""
 
 from __future__ import annotations
 
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from qcompiler.support.errors import CompileError, UsageError, first_line, nearest
+from qcompiler.options.table import Options
+from qcompiler.support.errors import PluginError, UsageError, first_line, nearest
 
 if TYPE_CHECKING:
-    from qcompiler.target.target import Target
+    from qcompiler.target.target import Pass, Target
 
-GROUP = "qcompiler.backends"
+T = TypeVar("T")
+GROUP, PASS_GROUP = "qcompiler.backends", "qcompiler.passes"
 _BUILT_IN = "qcompiler.backends."
 
 
@@ -18,13 +20,40 @@ def target_names() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
 
 
+def pass_names() -> list[str]:
+    return sorted(entry_points(group=PASS_GROUP).names)
+
+
 def load_target(name: str) -> Target:
-    """Import only this target's plugin, so that a broken one affects no other."""
-    return _load(entry_point(name))
+    """An installed target. Only its own plugin is imported, so that a broken one affects no other."""
+    from qcompiler.target.flaws import check_target  # these import onnx, which --help should not wait for
+    from qcompiler.target.target import Target
+
+    entry = entry_point(name)
+    target = _load(entry, Target)
+    check_target(target, f"the plugin for '{name}' ({entry.value})")
+    return target
+
+
+def load_pass(name: str) -> Pass:
+    from qcompiler.target.target import Pass
+
+    return _load(_pass_entry_point(name), Pass)
 
 
 def is_built_in(name: str) -> bool:
     return any(entry.value.startswith(_BUILT_IN) for entry in entry_points(group=GROUP, name=name))
+
+
+def is_plugin(options: Options) -> bool:
+    """Whether the target is anyone's but ours."""
+    return options.given_target is not None or not is_built_in(options.target)
+
+
+def plugin_entry_points(options: Options) -> list[EntryPoint]:
+    """Those of the installed code, other than ours, that a compile runs."""
+    target = [] if is_built_in(options.target) else [entry_point(options.target)]
+    return [*target, *map(_pass_entry_point, options.add_pass)]
 
 
 def entry_point(name: str) -> EntryPoint:
@@ -35,14 +64,19 @@ def entry_point(name: str) -> EntryPoint:
     return min(found, key=lambda entry: (not entry.value.startswith(_BUILT_IN), entry.value))
 
 
-def _load(entry: EntryPoint) -> Target:
-    from qcompiler.target.target import Target  # it imports onnx, which --help should not wait for
+def _pass_entry_point(name: str) -> EntryPoint:
+    found = entry_points(group=PASS_GROUP, name=name)
+    if not found:
+        raise UsageError(f"--add-pass: no installed plugin has a pass '{name}'. {nearest(name, pass_names())}")
+    return min(found, key=lambda entry: entry.value)
 
+
+def _load(entry: EntryPoint, kind: type[T]) -> T:
+    plugin = f"the plugin for '{entry.name}' ({entry.value})"
     try:
-        target = entry.load()
+        loaded = entry.load()
     except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {first_line(error)}"
-        raise CompileError(f"the plugin for '{entry.name}' ({entry.value}) failed to load: {cause}") from error
-    if not isinstance(target, Target):
-        raise CompileError(f"the plugin for '{entry.name}' ({entry.value}) is not a qcompiler.backend.Target")
-    return target
+        raise PluginError(f"{plugin} failed to load: {type(error).__name__}: {first_line(error)}") from error
+    if not isinstance(loaded, kind):
+        raise PluginError(f"{plugin} is not a qcompiler.backend.{kind.__name__}")
+    return loaded

@@ -6,6 +6,7 @@ from qcompiler.target.registry import load_target
 from tests.models import build, model
 
 RELU = model("m (float[1,4] x) => (float[1,4] y) { y = Relu(x) }")
+NO_ROWS = "from qcompiler.backend import *\nTARGET = Target('broken', '', '.bin', {}, standard_passes(), print)"
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def plugin(tmp_path, monkeypatch):
     return install
 
 
-@pytest.mark.parametrize("source", ["import no_such_sdk", "raise SystemExit(3)", "def (", "TARGET = 7", ""])
+@pytest.mark.parametrize("source", ["import no_such_sdk", "raise SystemExit(3)", "def (", "TARGET = 7", "", NO_ROWS])
 def test_a_broken_plugin_is_a_warning_and_breaks_no_other_target(source, plugin, capsys):
     plugin(source)
     assert main(["targets"]) == 0
