@@ -13,9 +13,15 @@ def make_parser() -> Parser:
 
 
 def run(given: Namespace) -> int:
+    from qcompiler.driver.selection import declared_options
+
     for name in target_names():
         try:
-            say(f"{name:19} {load_target(name).summary}")
+            target = load_target(name)
         except CompileError as error:
             say(f"warning: {error}", error=True)
+            continue
+        say(f"{name:19} {target.summary}")
+        for option in declared_options(target):
+            say(f"{'':21} {option.describe()}")
     return 0

@@ -66,7 +66,7 @@ def _blamed_on(step: Pass, context: Context) -> Iterator[None]:
     except Unsupported as error:
         raise CompileError(str(error)) from error
     except Exception as error:
-        required = {each.name for each in context.target.passes if each.level == 0}
+        required = {each.name for each in context.target.passes if each.level == 0} - {*context.options.add_pass}
         if missing := [name for name in context.options.disable_pass if name in required]:
             raise CompileError(f"{step.name} cannot run under --disable-pass {','.join(missing)}") from error
         raise InternalError(f"the pass {step.name} failed: {type(error).__name__}: {first_line(error)}") from error

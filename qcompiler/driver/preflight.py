@@ -6,21 +6,48 @@ from typing import Any
 
 import onnx
 
+from qcompiler.driver.selection import added_passes, declared_options, with_passes
 from qcompiler.ir import Precision
+from qcompiler.options.plugin_options import check_plugin_options
 from qcompiler.options.table import Options, is_given, option_flag
 from qcompiler.support.errors import UsageError
-from qcompiler.target.registry import load_target
+from qcompiler.target.blame import guarded
+from qcompiler.target.flaws import check_target
+from qcompiler.target.registry import is_plugin, load_target
 from qcompiler.target.target import Target
 
 
 def configured_target(options: Options) -> Target:
-    target = load_target(options.target)
+    """The target as the options change it, with the passes that they add."""
+    plugin = f"the plugin for '{options.target}'"
+    if options.given_target is not None:
+        check_target(options.given_target, plugin)
+    target: Target = options.given_target or load_target(options.target)
+    target = guarded(target, plugin) if is_plugin(options) else target
+    added = added_passes(options)
+    check_plugin_options(declared_options(target, added), options)
+    _check_flags(target, options)
+    scheme = replace(
+        target.scheme,
+        per_channel=target.scheme.per_channel and options.weights != "per-tensor",
+        symmetric=target.scheme.symmetric or options.activations == "symmetric",
+    )
+    own, target = target, replace(target, scheme=scheme, integer_only=target.integer_only or options.integer_only)
+    if target.configure:
+        target = target.configure(target, options)
+        check_target(target, plugin, configured=True)
+    _check_kernels(target, own.scheme.symmetric, options)
+    return with_passes(target, added)
+
+
+def _check_flags(target: Target, options: Options) -> None:
     for name in ("consumer", "opset", "runtime_version"):
         if getattr(options, name) is not None and name not in target.options:
             raise UsageError(f"{option_flag(name)} does not apply to {target.name}")
     scheme = target.scheme
     if options.weights == "per-channel" and not scheme.per_channel:
-        raise UsageError(f"{target.name} has only per-tensor weights; use --target tflite-int8 for per-channel ones")
+        other = "; use --target tflite-int8 for per-channel ones" if target.suffix.endswith(".tflite") else ""
+        raise UsageError(f"{target.name} has only per-tensor weights{other}")
     if options.activations == "asymmetric" and (scheme.symmetric or scheme.precision is Precision.INT16):
         raise UsageError(f"{target.name} has only symmetric activations")
     integers = {
@@ -32,14 +59,23 @@ def configured_target(options: Options) -> Target:
         raise UsageError(f"{target.name} keeps activations in float, so {asked[0]} cannot ask for integers")
     if target.integer_only and (options.keep_float or options.fixed_range == "float"):
         flag = "--keep-float" if options.keep_float else "--fixed-range float"
-        raise UsageError(f"{target.name} runs no float ops, so {flag} cannot apply; try --keep-int16")
-    scheme = replace(
-        scheme,
-        per_channel=scheme.per_channel and options.weights != "per-tensor",
-        symmetric=scheme.symmetric or options.activations == "symmetric",
-    )
-    target = replace(target, scheme=scheme, integer_only=target.integer_only or options.integer_only)
-    return target.configure(target, options) if target.configure else target
+        other = "; try --keep-int16" if _lists(target, Precision.INT16) else ""
+        raise UsageError(f"{target.name} runs no float ops, so {flag} cannot apply{other}")
+
+
+def _check_kernels(target: Target, only_symmetric: bool, options: Options) -> None:
+    """Refuse what no kernel of the configured target could carry out."""
+    ports = (options.input_type or options.io, options.output_type or options.io)
+    if only_symmetric and not target.scheme.unsigned and (options.pixel_input or "uint8" in ports):
+        flag = "--pixel-input" if options.pixel_input else "a uint8 input or output"
+        raise UsageError(f"{target.name} has only zero points of 0, so {flag} cannot apply; try --io int8")
+    for name, precision in (("keep_float", Precision.FLOAT), ("keep_int16", Precision.INT16)):
+        if is_given(options, name) and not _lists(target, precision):
+            raise UsageError(f"{target.name} has no {precision} kernels, so {option_flag(name)} cannot apply")
+
+
+def _lists(target: Target, precision: Precision) -> bool:
+    return any(precision in rule.precisions for op, rule in target.rules.items() if op != "Convert")
 
 
 def idle_options(model: Any, options: Options, target: Target) -> list[str]:

@@ -1,10 +1,15 @@
-"""Which passes and searches run, by -O, --passes and --disable-pass."""
+"""Which passes and searches run, by -O, --passes, --add-pass and --disable-pass."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from qcompiler.driver.pass_manager import split_after
+from qcompiler.options.plugin_options import Option
 from qcompiler.options.table import Options
 from qcompiler.support.errors import UsageError, nearest
+from qcompiler.target.blame import guarded
+from qcompiler.target.registry import load_pass
 from qcompiler.target.target import NeededBy, Pass, Stage, Target, needed_by_flags
 
 
@@ -25,6 +30,31 @@ GOALS = Search(
     0,
     needed_by_flags("min_sqnr", "metric", "max_drop"),
 )
+
+
+def added_passes(options: Options) -> list[Pass]:
+    """Each goes by the name that it was asked for by, and runs at every level."""
+    given = {step.name: step for step in options.given_passes}
+    return [
+        guarded(replace(given.get(name) or load_pass(name), name=name, level=0), f"the plugin for '{name}'")
+        for name in dict.fromkeys(options.add_pass)
+    ]
+
+
+def with_passes(target: Target, added: Sequence[Pass]) -> Target:
+    """Each runs at the end of its stage."""
+    for step in added:
+        if step.name in (own.name for own in steps_of(target)):
+            raise UsageError(f"--add-pass {step.name}: {target.name} already has a pass of that name")
+        position = max((index + 1 for index, own in enumerate(target.passes) if own.stage <= step.stage), default=0)
+        target = replace(target, passes=(*target.passes[:position], step, *target.passes[position:]))
+    return target
+
+
+def declared_options(target: Target, added: Sequence[Pass] = ()) -> list[Option[Any]]:
+    """Those of the target, of its passes and of the added ones."""
+    of_passes = (option for step in (*target.passes, *added) for option in step.plugin_options)
+    return [*target.plugin_options, *of_passes]
 
 
 def steps_of(target: Target) -> list[Pass | Search]:

@@ -6,7 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qcompiler.options.table import FILE_KEYS, KEYWORDS, SPECS, Options, by_option_name, parse_options, parse_value
+from qcompiler.options.table import (
+    FILE_KEYS,
+    KEYWORDS,
+    SPECS,
+    Options,
+    by_option_name,
+    parse_options,
+    parse_value,
+    with_plugin_options_apart,
+)
 from qcompiler.support.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -38,7 +47,7 @@ def resolve(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
                 raise UsageError(f"{name} must be a path, not {value!r}")
             value = folder / parsed if isinstance(parsed, Path) else [folder / item for item in parsed]
         settings[name] = value
-    return settings
+    return with_plugin_options_apart(settings)
 
 
 def read_config(path: Path, start: Path = Path()) -> dict[str, Any]:
@@ -53,5 +62,6 @@ def read_config(path: Path, start: Path = Path()) -> dict[str, Any]:
 def gather_options(given: Mapping[str, Any], keys: Mapping[str, str] = KEYWORDS) -> Options:
     """The options, over those in the file under the key `config`."""
     explicit = by_option_name({key: value for key, value in given.items() if key != "config"}, keys)
+    explicit = with_plugin_options_apart(explicit)
     config = Path(given["config"]) if given.get("config") else None
     return replace(parse_options((read_config(config) if config else {}) | explicit), config=config)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
 
 PathLike = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -11,12 +11,20 @@ Data = PathLike | Iterable[Any]
 IoType = Literal["float", "int8", "uint8"]
 
 
+class Named(Protocol):
+    """A `Target` or a `Pass` of `qcompiler.backend`, which is slow to import."""
+
+    @property
+    def name(self) -> str: ...
+
+
 class Keywords(TypedDict, total=False):
     """Each is the config key of that name. None is as good as leaving one out."""
 
     config: PathLike | None
     output: PathLike | None
-    target: str | None
+    target: str | Named | None
+    plugin_option: Names | Mapping[str, Any] | None
     opt_level: int | None
     task: PathLike | type | None
     report: PathLike | Sequence[PathLike] | None
@@ -57,6 +65,7 @@ class Keywords(TypedDict, total=False):
     fail_over_size: float | None
     strict: bool | None
     passes: Names | None
+    add_pass: str | Named | Sequence[str | Named] | None
     disable_pass: Names | None
     dump_ir: PathLike | None
     verify_each: bool | None

@@ -10,6 +10,7 @@ from qcompiler.options import values
 from qcompiler.support.errors import UsageError, nearest
 
 IO_TYPES = ("float", "int8", "uint8")
+_PLUGIN_KEY = "plugin_option."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Options:
     output: Path | None = _main(
         "-o --output", "FILE", values.file_path, "default: model.int8.tflite and so on, in this folder", is_path=True)
     target: str = _main("--target", "NAME", values.text, "see `qcompile targets`; default: tflite-int8", "tflite-int8")
+    plugin_option: tuple[tuple[str, str], ...] = _main(
+        "--plugin-option", "NAME=VALUE", values.settings, "an option of a plugin; see `qcompile targets`", repeats=True)
     opt_level: int = _main(
         "-O --opt-level", "0|1|2|3", values.integer(0, 3), "0 legal, 1 fast, 2 accurate (default), 3 searched", 2)
     task: Any = _main(
@@ -118,6 +121,8 @@ class Options:
 
     passes: tuple[str, ...] = _debug(
         "--passes", "NAME,...", values.words, "run these, beside the required ones, in place of -O's", repeats=True)
+    add_pass: tuple[str, ...] = _debug(
+        "--add-pass", "NAME", values.words, "run a plugin's pass too; see `qcompile passes`", repeats=True)
     disable_pass: tuple[str, ...] = _debug("--disable-pass", "NAME", values.words, "skip a pass", repeats=True)
     dump_ir: Path | None = _debug("--dump-ir", "DIR", values.path, "write ONNX after each pass", is_path=True)
     verify_each: bool = _debug("--verify-each", "", values.switch, "check and run the graph after each pass")
@@ -126,6 +131,10 @@ class Options:
     # fmt: on
 
     config: Path | None = None  # the file that some of these came from
+
+    # The Target that `target` names and the Passes among `add_pass`, where `compile()` was given values.
+    given_target: Any = None
+    given_passes: tuple[Any, ...] = ()
 
     # Python only
     example_inputs: Any = None
@@ -181,8 +190,17 @@ def parse_value(name: str, value: Any) -> Any:
         raise UsageError(f"{option_flag(name)}: {error}") from None
 
 
+def with_plugin_options_apart(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each under a key of its own, so that a flag or a job overrides one and leaves the others."""
+    pairs = parse_value("plugin_option", given.get("plugin_option", ()))
+    others = {name: value for name, value in given.items() if name != "plugin_option"}
+    return others | {_PLUGIN_KEY + name: text for name, text in pairs}
+
+
 def parse_options(given: Mapping[str, Any]) -> Options:
     """From values under their field names. None stands for the default."""
+    if apart := {key.removeprefix(_PLUGIN_KEY): given[key] for key in given if key.startswith(_PLUGIN_KEY)}:
+        given = {key: given[key] for key in given if not key.startswith(_PLUGIN_KEY)} | {"plugin_option": apart}
     options = Options(**{name: parse_value(name, value) for name, value in given.items() if value is not None})
     if options.metric is not None and options.max_drop is None:
         raise UsageError("metric and max_drop go together: the metric may fall by at most max_drop")

@@ -171,6 +171,28 @@ def named(parse: Callable[[Any], T]) -> Callable[[Any], tuple[tuple[str, T], ...
     return pairs
 
 
+def as_text(value: Any) -> str:
+    """A Python or TOML value as it would be typed on a command line."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def settings(value: Any) -> tuple[tuple[str, str], ...]:
+    """`NAME=VALUE` texts or a mapping, as texts by name. The last value of a name wins."""
+    if isinstance(value, Mapping):
+        if any(isinstance(item, Mapping) for item in value.values()):
+            raise ValueError(f"expected a value for each name, not a table: {value!r}")
+        value = [f"{text(name)}={as_text(item)}" for name, item in value.items() if item is not None]
+    pairs = {}
+    for item in many(text)(value):
+        name, equals, rest = item.partition("=")
+        if not (name.strip() and equals):
+            raise ValueError(f"expected NAME=VALUE, not {item!r}")
+        pairs[name.strip()] = rest.strip()
+    return tuple(sorted(pairs.items()))
+
+
 def _interval(value: Any) -> tuple[float, float]:
     bounds = numbers(value)
     if len(bounds) != 2 or bounds[0] > bounds[1]:
