@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper
 
 from qcompiler.ir import Array
+from qcompiler.support.text import counted
 
 _SAMPLES = 8
 
@@ -60,3 +61,20 @@ def case(op: str, *operands: Input | ArrayLike | None, outputs: int = 1, opset: 
     rng = np.random.default_rng(1)
     samples = [{name: operand.draw(rng) for name, operand in fed.items()} for _ in range(_SAMPLES)]
     return Case(onnx.shape_inference.infer_shapes(model), samples)
+
+
+def amplified(case: Case, gain: float) -> Case:
+    """With its first float input multiplied."""
+    names = [name for name, value in case.samples[0].items() if value.dtype.kind == "f"][:1]
+    return Case(case.model, [each | {name: np.asarray(gain * each[name]) for name in names} for each in case.samples])
+
+
+def describe(case: Case) -> str:
+    """Its first node, as in `Conv(float32[1, 4, 6, 6], const[6, 4, 3, 3], strides=[2, 2])`."""
+    graph = case.model.graph
+    node = graph.node[0]
+    operands = {name: f"{value.dtype}{list(value.shape)}" for name, value in case.samples[0].items()}
+    operands |= {constant.name: f"const{list(constant.dims)}" for constant in graph.initializer}
+    attrs = [f"{each.name}={helper.get_attribute_value(each)!r}" for each in node.attribute if not each.HasField("g")]
+    others = f" and {counted(len(graph.node) - 1, 'more node')}" if len(graph.node) > 1 else ""
+    return f"{node.op_type}({', '.join([*(operands.get(name, 'None') for name in node.input), *attrs])}){others}"

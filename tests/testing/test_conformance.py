@@ -39,7 +39,7 @@ def kit(cases=None, **rules):
         (kit(), "Neg", "reaches -.* dB"),
         (kit(), "Det", "has no case"),
         (kit(Abs=OpRule(objects=lambda node: "never")), "Abs", "no case reaches the row"),
-        (kit({"Det": [case("Det", Input((2, 2)))]}), "Det", "has the shapes"),
+        (kit({"Det": [case("Det", Input((2, 2)))]}), "Det", "has the shape"),
         (kit(), "Exp", "a poor runtime cannot load .* exited with status 1"),
     ],
 )
