@@ -42,8 +42,8 @@ class Option(Generic[T]):
         read = values.choice(*map(str, kind)) if isinstance(kind, tuple) else _READERS.get(kind, kind)
         try:
             value = read(text)
-        except ValueError as error:
-            raise UsageError(f"--plugin-option {self.name}: {first_line(error)}") from None
+        except Exception as error:  # a plugin's reader may be any function
+            raise UsageError(f"--plugin-option {self.name}: {first_line(error)}") from error
         return next(each for each in kind if str(each) == value) if isinstance(kind, tuple) else cast(T, value)
 
     def describe(self) -> str:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from functools import partial, wraps
 from inspect import isroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from qcompiler.options.plugin_options import Option
 from qcompiler.options.table import Options
 from qcompiler.runtime.artifact import Artifact
 from qcompiler.runtime.placement import Placement
@@ -25,7 +26,11 @@ _ADVICE = "This is a fault in the plugin: please report it to its authors, with 
 def guarded(value: T, plugin: str, role: str = "") -> T:
     """A target or a pass in which each function from outside qcompiler raises PluginError, if it raises at all."""
     result: Any = value
-    if is_dataclass(value) and not isinstance(value, type):
+    if isinstance(value, Option | type):  # an option's reader raises to refuse a value
+        return cast(T, value)
+    if callable(value):
+        result = _guard(value, plugin, role) if _is_foreign(value) else value
+    elif is_dataclass(value) and not isinstance(value, type):
         owner = f"the pass {value.name}" if isinstance(value, Pass) else role
         parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
         new = {name: guarded(part, plugin, _role(owner, name)) for name, part in parts.items()}
@@ -36,9 +41,7 @@ def guarded(value: T, plugin: str, role: str = "") -> T:
     elif type(value) in (list, tuple) and isinstance(value, list | tuple):
         items = [guarded(item, plugin, role) for item in value]
         result = type(value)(items) if any(new is not old for new, old in zip(items, value)) else value
-    elif callable(value) and not isinstance(value, type) and _is_foreign(value):
-        result = _guard(value, plugin, role)
-    return result  # type: ignore[no-any-return]
+    return cast(T, result)
 
 
 def _role(owner: str, field: str) -> str:

@@ -17,12 +17,13 @@ from qcompiler.backend import Artifact, Option, Stage, graph_pass, load_target
 
 SRAM = Option("sram_kb", int, 256, "the size of the SRAM")
 MODE = Option("mode", ("fast", "small"), "fast", "what to schedule for")
+BANKS = Option("banks", lambda text: int(text, 2), 0, "a mask of the banks to use")
 STAMP = Option("stamp", str, "unsigned", "what to sign with")
 
 def emit(graph, context):
     return Artifact([f"{SRAM.of(context.options) + 1} {MODE.of(context.options)}".encode()])
 
-TARGET = replace(load_target("onnx"), name="tuned", suffix=".txt", emit=emit, plugin_options=[SRAM, MODE])
+TARGET = replace(load_target("onnx"), name="tuned", suffix=".txt", emit=emit, plugin_options=[SRAM, MODE, BANKS])
 
 @graph_pass("sign", Stage.EXPORT, level=3, plugin_options=[STAMP])
 def sign(graph, context):
@@ -61,6 +62,7 @@ def test_options_have_defaults_and_flags_override_a_config_one_by_one(plugin):
         ("--plugin-option sram=1", "tuned has no option 'sram'. Nearest: sram_kb"),
         ("--plugin-option sram_kb=1.5", "--plugin-option sram_kb: expected a whole number"),
         ("--plugin-option mode=smal", "Nearest: small"),
+        ("--plugin-option banks=12", "--plugin-option banks: invalid literal"),
         ("--plugin-option sram_kb", "expected NAME=VALUE"),
         ("--plugin-option stamp=me", "has no option 'stamp'"),
         ("--add-pass sing", "no installed plugin has a pass 'sing'. Nearest: sign"),
@@ -86,7 +88,7 @@ def test_a_pass_runs_in_a_built_in_target_only_when_asked_for(plugin):
     assert data(add_pass="sign", disable_pass="sign") == data()
 
 
-def test_a_build_follows_options_and_a_passs_code(plugin):
+def test_a_build_follows_options_and_the_code_of_a_pass(plugin):
     def status(stamp):
         Path("jobs.toml").write_text(
             f'[defaults]\nplugin_option.stamp = "{stamp}"\n[[job]]\nmodel = "m.onnx"\ntarget = "onnx"\n'

@@ -1,6 +1,6 @@
 """A plugin's exception names the plugin."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pytest
@@ -14,6 +14,14 @@ from tests.small_npu import INT8, TARGET, with_bug
 
 def crash(*_):
     return {}["lost"]
+
+
+@dataclass
+class Writer:
+    write: object
+
+    def __call__(self, graph, context):
+        return self.write()
 
 
 def raising(error, *_):
@@ -35,6 +43,7 @@ def failure(changes, proto=None, **options):
     ("changes", "role"),
     [
         ({"emit": crash}, "emit"),
+        ({"emit": Writer(crash)}, "emit"),
         ({"configure": crash}, "configure"),
         ({"configure": lambda target, options: replace(target, emit=crash)}, "emit"),
         ({"place": crash}, "place"),
