@@ -13,7 +13,7 @@ from qcompiler.data.inputs import Feeds
 from qcompiler.driver.compile import prepare
 from qcompiler.driver.pass_manager import run_passes, split_after, trial
 from qcompiler.driver.selection import choose_passes
-from qcompiler.ir import Array, Graph, Precision, Tensor
+from qcompiler.ir import Array, Graph, Precision, Tensor, ops
 from qcompiler.ir.probing import stored
 from qcompiler.options.table import Options
 from qcompiler.runtime.process import RuntimeFailure, RuntimeProcess
@@ -52,8 +52,8 @@ class Row:
         if refused:
             return refused[0]
         nodes = [node for node in graph.nodes if node.op == self.op]
-        if not nodes:  # an op that canonical graphs never hold has no row to reach
-            return "it is decomposed" if self.op in canonical else None
+        if not nodes:  # an op of ONNX that canonical graphs never hold has no row to reach
+            return "it becomes other ops" if self.op in canonical | ops.OWN - {"Convert"} else None
         if not any(node.precision is self.target.scheme.precision for node in nodes):
             return nodes[0].reason
         self._check_variants(case, variants(self.op, self.target, every=first), calibrated, context)
