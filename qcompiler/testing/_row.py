@@ -71,7 +71,7 @@ class Row:
 
     def _calibrate(self, case: Case) -> tuple[Graph, Context, set[str]]:
         """Also returns the ops of the canonical graph."""
-        options = Options(target=self.target.name, opt_level=0, calib=case.samples, eval=case.samples)
+        options = Options(target=self.target.name, opt_level=0, task="none", calib=case.samples, eval=case.samples)
         graph, context = prepare(case.model, options, self.target, self.scratch)
         canonical: set[str] = set()
 

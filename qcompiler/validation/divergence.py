@@ -23,7 +23,7 @@ from qcompiler.support.text import counted
 from qcompiler.target.registry import is_plugin
 from qcompiler.target.target import Context
 from qcompiler.validation.measuring import measure, run_file
-from qcompiler.validation.validate import Validation, poor_outputs
+from qcompiler.validation.validate import Validation, complaints
 
 _GAP_DB = 3.0  # the runtime adds as much noise as quantizing does
 _WIDE_GAP_DB = 10.0  # no luck of the samples explains it, even if no op is found
@@ -61,7 +61,7 @@ def find_divergence(artifact: Artifact, graph: Graph, validation: Validation, co
     """It costs a run of the simulation, which a built-in target spends only on a poor file. `graph` has its probes."""
     runner, in_plugin = nearest_installed(context.target.runner), is_plugin(context.options)
     suspect = in_plugin and any(score.sqnr_db <= _CLOSE_DB - _GAP_DB for score in validation.measured)
-    if runner is None or not (suspect or poor_outputs(validation, context)):
+    if runner is None or not validation.measured or not (suspect or complaints(validation, context)):
         return None
     samples = context.data.validation.spread(runner.most_samples or len(context.data.validation))
     try:

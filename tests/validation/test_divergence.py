@@ -6,7 +6,7 @@ import pytest
 
 import qcompiler
 from qcompiler.backend import Precision, load_target
-from qcompiler.driver import compile as driver
+from qcompiler.report.compilation import Compilation
 from tests.command import detector
 from tests.models import build, model
 from tests.small_npu import TARGET, with_bug
@@ -81,6 +81,6 @@ def test_no_rescue_hides_a_plugins_bug(tmp_path, monkeypatch):
         verified(target)
 
     # A user cannot mend a runtime that we chose, so there the rescue runs, and says why it had to.
-    monkeypatch.setattr(driver.Compilation, "blames_plugin", False)
+    monkeypatch.setattr(Compilation, "blames_plugin", False)
     notes = verified(target).report["notes"]
     assert any(note.startswith("before the rescue") and "'bent' (Tanh)" in note for note in notes)
