@@ -22,6 +22,7 @@ from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
 from qcompiler.ir.serialization import onnx_files
 from qcompiler.ir.windows import Window
+from qcompiler.options.plugin_options import Option
 from qcompiler.options.table import Options
 from qcompiler.passes.pipeline import standard_passes
 from qcompiler.passes.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
@@ -30,6 +31,7 @@ from qcompiler.runtime.file_format import FileContents, FileFormat, FileNode, Fi
 from qcompiler.runtime.placement import Fallback, Placement
 from qcompiler.support.errors import CompileError, Unsupported, UsageError
 from qcompiler.support.files import Chunk, as_bytes
+from qcompiler.target.registry import load_target
 from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme
 from qcompiler.target.target import Context, Pass, Stage, Target, graph_pass
 
@@ -51,6 +53,7 @@ __all__ = [
     "Graph",
     "Node",
     "OpRule",
+    "Option",
     "Options",
     "Pass",
     "Placement",
@@ -73,6 +76,7 @@ __all__ = [
     "expressible",
     "graph_pass",
     "integers",
+    "load_target",
     "onnx_files",
     "ops",
     "read_onnx",

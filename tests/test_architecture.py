@@ -23,13 +23,14 @@ PASSES, BACKENDS, FACADE = "qcompiler.passes", "qcompiler.backends", "qcompiler.
 # Removing a name breaks users, and adding one is a promise: change these on purpose.
 PUBLIC = {
     "qcompiler": "CompileError Result UsageError __version__ compile",
-    "qcompiler.testing": "Case Conformance Input case weights",
+    "qcompiler.testing": "Case Conformance Input Tolerance case weights",
     "qcompiler.tasks": "Model Task Unsuitable",
     FACADE: """
         ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs Fallback FileContents
         FileFormat FileNode FileTensor Graph Node OpRule Options Pass Placement Precision Quant Ratio Replacement
         Runner Scale Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible
         graph_pass integers onnx_files ops read_onnx resampling rewrite standard_passes
+        Option load_target
     """,
     "qcompiler.ir.ops": """
         CLAMPS OUTPUT_CHANNEL_AXIS OWN REDUCTIONS clamp_bounds data_tensors is_depthwise is_heavy reduced_axes
@@ -47,6 +48,7 @@ FLAGS = {
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
         --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
         --fail-under-output --fail-over-size
+        --add-pass --plugin-option
     """,
     "inspect": "-q --quiet --strict",
     "compare": f"""
@@ -58,7 +60,7 @@ FLAGS = {
         --target -n --dry-run --baseline --margin --markdown
     """,
     "targets": "",
-    "passes": "--target -O --opt-level",
+    "passes": "--target -O --opt-level --add-pass",
 }
 TARGETS = """
     onnx onnx-qdq onnx-qdq-qnn onnx-qdq-tensorrt tflite-dynamic tflite-ethos-u tflite-fp16 tflite-fp32 tflite-int16x8

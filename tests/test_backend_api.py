@@ -23,7 +23,8 @@ MEMBERS = {
 
 
 def test_the_manual_names_all_of_the_api():
-    words = set(re.findall(r"\w+", (Path(__file__).parents[1] / "docs/backends.md").read_text()))
+    pages = (Path(__file__).parents[1] / f"docs/{name}.md" for name in ("backends", "conformance", "plugins"))
+    words = {word for page in pages for word in re.findall(r"\w+", page.read_text())}
     members = [field.name for table in (backend.Target, backend.OpRule) for field in fields(table)]
     assert not {*backend.__all__, *testing.__all__, *members} - words
 

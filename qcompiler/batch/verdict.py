@@ -37,6 +37,7 @@ def judge(job: Job, entry: Entry, provenance: Mapping[str, Any]) -> Verdict:
 def reports(job: Job, stored: Path, verdict: Verdict) -> dict[Path, bytes]:
     """By path. The stored report may have been made under other gates, or for a job with other paths."""
     report = json.loads(stored.read_bytes())
+    gallery = report.pop("gallery", [])
     report["options"] |= unkeyed_options(job)
     report["file"] |= {"written": not verdict.refusal, "refusal": verdict.refusal or None}
-    return {path: render_report(report, path) for path in job.options.report}
+    return {path: render_report(report, path, gallery) for path in job.options.report}

@@ -18,6 +18,8 @@ from qcompiler.batch.keys import toolchain_paths
 from qcompiler.driver.compile import compile_unjudged
 from qcompiler.driver.result import compilation_of
 from qcompiler.options.table import parse_options
+from qcompiler.report.gallery import gallery
+from qcompiler.report.page import is_page
 from qcompiler.report.libraries import may_use_tflite, own_libraries, plugins_of
 from qcompiler.support.errors import as_failure
 from qcompiler.tasks.registry import BUILT_IN
@@ -33,7 +35,8 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
             result, findings = compile_unjudged(model, options, folder=staged)
             result.save(staged / settings["output"])
             if options.report:
-                result.save_report(staged / REPORT)
+                samples = gallery(compilation_of(result)) if any(map(is_page, options.report)) else []
+                (staged / REPORT).write_text(json.dumps(result.report | {"gallery": samples}))
         compilation = compilation_of(result)
         found = {"figures": asdict(Figures.of(compilation)), "findings": asdict(findings), "times": compilation.times}
     except Exception as error:

@@ -25,6 +25,7 @@ from qcompiler.report.ruin import describe_broken_promise, describe_ruin
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.files import scratch_folder
 from qcompiler.support.progress import Progress
+from qcompiler.target.blame import doubting_plugins
 from qcompiler.target.target import Context, Target
 from qcompiler.tasks.exam import set_exam
 from qcompiler.validation.gates import Findings, check_measurable
@@ -47,7 +48,7 @@ def compile_unjudged(
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
     inputs = check_compile(model, options, target, folder)
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, doubting_plugins(options):
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
             provenance = Provenance(model, context)

@@ -14,6 +14,7 @@ from qcompiler.options.selectors import resolve_selectors
 from qcompiler.options.table import Options
 from qcompiler.quantization.costs import finished_cost
 from qcompiler.report.compilation import Compilation, Fix
+from qcompiler.report.page import is_page
 from qcompiler.report.suspects import raising_selectors, sharing_its_scale
 from qcompiler.scoring.sqnr import GOOD_DB
 from qcompiler.support.errors import CompileError
@@ -27,12 +28,14 @@ _LEAST_GAIN_DB, _LEAST_GAIN_SHARE = 1.0, 0.2
 
 def wants_fixes(options: Options) -> bool:
     """Each costs a compile, so they are tried only for a page that a person will read."""
-    return any(path.suffix.lower() == ".html" for path in options.report)
+    return any(map(is_page, options.report))
 
 
 def try_fixes(model: Any, source: Graph, prepared: Context, poor: Compilation) -> list[Fix]:
     """Those that gain, the best first, up to one that cures. `source` and `prepared` are from before any pass."""
     if not (prepared.target.quantizes and poor.validation.scores and complaints(poor.validation, poor.context)):
+        return []
+    if poor.blames_plugin:
         return []
     fixes, time = [], finished_cost(poor.graph, poor.context)
     for summary, options in _candidates(poor):

@@ -74,6 +74,7 @@ class Result:
         """All move into place together, so that no report tells of a file that could not be written."""
         from qcompiler.driver.destinations import check_writes, model_uses, record_use
         from qcompiler.report.document import render_report
+        from qcompiler.report.gallery import gallery
         from qcompiler.support.files import write_paths
 
         artifact, target = self._compilation.artifact, self._compilation.context.target
@@ -87,7 +88,7 @@ class Result:
         records = [record_use(path, "a report") for path in reports]
         if records:
             check_writes(records, [*self._inputs, *self._saved_models, *models])
-            files |= {path: [render_report(self.report | news, path)] for path in reports}
+            files |= {path: [render_report(self.report | news, path, gallery(self._compilation))] for path in reports}
         write_paths(files)
         self._saved_name = model.name if model else self._saved_name
         if news:

@@ -36,10 +36,14 @@ def run_stages(graph: Graph, passes: list[Pass], context: Context) -> Compilatio
         with inspector.timed(GOALS.name):
             reach_goals(graph, finishing, context)
     compilation = _finish(graph, finishing, context, inspector, rescuable=any(s.name == guard.name for s in passes))
+    if (first := compilation).blames_plugin:
+        return first
     if quantizes:
         compilation = _held_to_the_task(compilation, finishing, inspector)
     if compilation.rescuable and compilation.validation.unexcused:
-        return _rescued(compilation, finishing, inspector)
+        compilation = _rescued(compilation, finishing, inspector)
+    if first.divergence and compilation is not first:
+        context.notes.append(f"before the rescue, {first.divergence.describe()}")
     return compilation
 
 

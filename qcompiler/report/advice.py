@@ -24,7 +24,9 @@ def advise(compilation: Compilation) -> None:
     context = compilation.context
     poor = poor_outputs(compilation.validation, context)
     if faults := complaints(compilation.validation, context):
-        context.warn("; ".join(faults) + _remedy(compilation))
+        context.warn("; ".join(faults) + ("" if compilation.divergence else _remedy(compilation)))
+    if compilation.divergence:
+        context.warn(compilation.divergence.describe())
     advise_on_task(compilation.validation, context)
     for score in compilation.validation.scores if not context.target.quantizes else ():
         if score not in poor and score.selected_db is not None and score.selected_db < FLOAT_DB:

@@ -12,6 +12,7 @@ from qcompiler.runtime.artifact import Artifact
 from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.probes import without_probes
 from qcompiler.target.target import Context
+from qcompiler.validation.divergence import Divergence, find_divergence
 from qcompiler.validation.validate import Validation
 
 _KEPT_SAMPLES = 4
@@ -53,6 +54,15 @@ class Compilation:
     def placement(self) -> Placement | None:
         place = self.context.target.place
         return place(self.artifact, without_probes(self.graph), self.context) if place else None
+
+    @cached_property
+    def divergence(self) -> Divergence | None:
+        return find_divergence(self.artifact, self.graph, self.validation, self.context)
+
+    @property
+    def blames_plugin(self) -> bool:
+        """Then no flag is the cure, and a rescue would only hide the fault."""
+        return bool(self.divergence and self.divergence.plugin)
 
     @property
     def computing(self) -> list[Node]:

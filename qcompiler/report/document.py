@@ -10,9 +10,8 @@ from typing import Any
 
 from qcompiler.ir import Node, Tensor, ops
 from qcompiler.report.compilation import Compilation, Fix
-from qcompiler.report.gallery import gallery
 from qcompiler.report.islands import float_islands
-from qcompiler.report.page import render_page
+from qcompiler.report.page import is_page, render_page
 from qcompiler.report.suspects import Suspect, raising_flags, sharing_its_scale, worst_nodes
 from qcompiler.report.trace import Trace, trace_of, trace_tensors
 from qcompiler.runtime.placement import Placement
@@ -58,9 +57,9 @@ def build_report(compilation: Compilation) -> Json:
     return {key: _strict(value) for key, value in report.items()}
 
 
-def render_report(report: Json, path: Path) -> bytes:
+def render_report(report: Json, path: Path, gallery: list[Json]) -> bytes:
     """In the form that the name asks for."""
-    text = render_page(report) if path.suffix.lower() == ".html" else json.dumps(report, indent=1) + "\n"
+    text = render_page(report, gallery) if is_page(path) else json.dumps(report, indent=1) + "\n"
     return text.encode()
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from qcompiler.options.table import Options
-from qcompiler.target.registry import entry_point, is_built_in, target_names
+from qcompiler.target.registry import plugin_entry_points, entry_point, is_built_in, target_names
 from qcompiler.tasks.registry import BUILT_IN
 from qcompiler.tasks.registry import GROUP as TASK_GROUP
 
@@ -40,10 +40,9 @@ def libraries(options: Options, pytorch: bool) -> dict[str, str]:
 
 def plugins_of(options: Options) -> list[importlib.metadata.EntryPoint]:
     """The installed code, other than ours, that a compile runs."""
-    is_plugin = options.target in target_names() and not is_built_in(options.target)
     is_name = isinstance(options.task, str) and options.task not in BUILT_IN
     tasks = importlib.metadata.entry_points(group=TASK_GROUP, name=options.task) if is_name else ()
-    return [*([entry_point(options.target)] if is_plugin else []), *tasks]
+    return [*plugin_entry_points(options), *tasks]
 
 
 def _installed(names: list[str]) -> dict[str, str]:

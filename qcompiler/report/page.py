@@ -2,10 +2,15 @@
 
 import json
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
 _SCRIPTS = ("elements.js", "charts.js", "table.js", "task.js", "page.js")
+
+
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() == ".html"
 
 
 def render_page(report: dict[str, Any], gallery: list[dict[str, Any]]) -> str:

@@ -41,6 +41,10 @@ def _cures(compilation: Compilation) -> Iterator[str]:
     """What stood in the way of a rescue."""
     context, graph = compilation.context, compilation.graph
     options, target = context.options, context.target
+    if compilation.divergence:
+        yield compilation.divergence.describe()
+    if compilation.blames_plugin:
+        return
     if compilation.narrowed_doubles:
         yield (
             "The source computes in double, and float32 has only 7 digits. If values have a large offset, as "

@@ -75,6 +75,8 @@ def _integer(nodes: Iterable[Node | None], known: list[Node]) -> list[Node]:
 def raising_selectors(nodes: Iterable[Node], compilation: Compilation) -> list[str]:
     """One for each source node. None can name a node that an interface flag added."""
     integer_only = compilation.context.target.integer_only
+    if integer_only and not any(Precision.INT16 in row.precisions for row in compilation.context.target.rules.values()):
+        return []
     nodes = (node for node in nodes if not compilation.is_for_layout(node))
     raisable = (node for node in nodes if not (integer_only and node.precision is Precision.INT16))
     return list(dict.fromkeys(node.origin.name for node in raisable if node.origin.outputs))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -50,6 +51,7 @@ class RuntimeProcess(ExitStack):
             for index in range(count):
                 with np.load(folder / f"{index}.out.npz") as arrays:
                     yield {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}
+            shutil.rmtree(folder)
 
         return results()
 

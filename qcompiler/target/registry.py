@@ -52,7 +52,8 @@ def is_plugin(options: Options) -> bool:
 
 def plugin_entry_points(options: Options) -> list[EntryPoint]:
     """Those of the installed code, other than ours, that a compile runs."""
-    target = [] if is_built_in(options.target) else [entry_point(options.target)]
+    is_installed = isinstance(options.target, str) and options.target in target_names()
+    target = [entry_point(options.target)] if is_installed and not is_built_in(options.target) else []
     return [*target, *map(_pass_entry_point, options.add_pass)]
 
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from qcompiler.data.dataset import Dataset
 from qcompiler.ir import Graph, Node, Precision
 from qcompiler.ir.rewriting import Rule
+from qcompiler.options.plugin_options import Option
 from qcompiler.options.selectors import Selection
 from qcompiler.options.table import Options, is_given, option_flag
 from qcompiler.runtime.artifact import Artifact, Runner
@@ -40,6 +41,7 @@ class Target:
     integer_only: bool = False
     static_shapes: bool = False
     options: frozenset[str] = frozenset()  # which of consumer, opset and runtime_version it takes
+    plugin_options: Sequence[Option[Any]] = field(default=(), kw_only=True)  # its own, for --plugin-option
     # Returns the target as these options change it: an older runtime has fewer kernels.
     configure: Callable[[Target, Options], Target] | None = None
     # What an output may end in besides the suffix, each with the extensions of the files that go beside it.
@@ -98,6 +100,7 @@ class Pass:
     needs: tuple[Analysis, ...] = ()  # the manager computes these first, unless they still hold
     keeps: tuple[type[Analysis], ...] = ()  # the kinds that still hold afterward; the manager drops the others
     needed_by: NeededBy | None = None  # what would be ignored without it, which forbids disabling it
+    plugin_options: Sequence[Option[Any]] = field(default=(), kw_only=True, hash=False)  # for --plugin-option
 
 
 def needed_by_flags(*names: str) -> NeededBy:
