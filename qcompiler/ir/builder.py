@@ -47,14 +47,18 @@ class Builder:
         inputs = [item if item is None or isinstance(item, Tensor) else self._literal(item, dtype) for item in given]
         results = [Tensor(self.fresh(op)) for _ in range(outputs)]
         attrs = {key: value for key, value in attrs.items() if value is not None}
+        if op in self.graph.definitions:
+            attrs["_definition"] = self.graph.definitions[op]
         node = Node(op, self.graph.node_names.fresh(results[0].name), inputs, results, attrs)
         if self.node is not None:
             node.origins, node.fragile = self.node.origins, self.node.fragile
+            node.fallback = self.node.fallback
             node.precision, node.reason, node.locked = self.node.precision, self.node.reason, self.node.locked
         if op in ops.MOVEMENTS and node.inputs[0].quant:
             for result in results:
                 result.storage, result.quant = node.inputs[0].storage, node.inputs[0].quant
             node.precision = Precision.INT16 if results[0].stored_dtype.itemsize == 2 else Precision.INT8
+            node.fallback = ""
         elif op in ops.MOVEMENTS:
             node.precision = Precision.FLOAT
         return self._add(node, strict=True)

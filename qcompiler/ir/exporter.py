@@ -149,7 +149,9 @@ class _Writer:
     def _compute(self, node: Node, results: list[str]) -> None:
         low, high = node.marks.get("_clamp", (None, None))
         result = results[0] if low is None else self.shared.names.fresh(f"{results[0]}/unclamped")
-        if node.op == "Linear":
+        if "_definition" in node.marks:
+            self._defined(node, [result, *results[1:]])
+        elif node.op == "Linear":
             self._linear(node, result)
         elif node.op == "Rsqrt":
             self._emit("Reciprocal", [self._emit("Sqrt", [self._read(node.inputs[0])])], result, node.name)
@@ -169,6 +171,15 @@ class _Writer:
         if low is not None:
             bounds = [self._constant(f"{result}/bound", np.array(bound, np.float32)) for bound in (low, high)]
             self._emit("Clip", [result, *bounds], results[0])
+
+    def _defined(self, node: Node, results: list[str]) -> None:
+        body = node.marks["_definition"](node)
+        inner = _Writer(self.shared, body, dict(zip(body.inputs, (self._read(t) for t in node.inputs if t.name))))
+        for part in body.nodes:
+            inner._node(part)
+        self.nodes += inner.nodes
+        for tensor, result in zip(body.outputs, results):
+            self._emit("Identity", [inner._read(tensor)], result, node.name)
 
     def _standard(self, node: Node, results: list[str]) -> None:
         inputs, attrs = [self._read(tensor) for tensor in node.inputs], dict(node.attrs)

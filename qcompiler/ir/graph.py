@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import onnx_graphsurgeon as gs
@@ -39,6 +39,7 @@ class Node(gs.Node):
     fragile: str = ""  # the composite that it is part of, if 8 bits would ruin that
     precision: Precision = Precision.FLOAT
     reason: str = ""
+    fallback: str = ""  # why the target's table leaves it to the host
     locked: bool = False  # a flag chose its precision, so mixed precision leaves it
     overhead: float = 0.0  # the share of the model's time that equalizing its output has added, by estimate
     channels: Channels | None = None
@@ -132,6 +133,7 @@ class Graph(gs.Graph):
         self.evidence: Mapping[str, Sequence[Scored]] = {}  # for each of the source's outputs, what is scored
         self.source_codes: Mapping[str, Quant] = {}  # the outputs that the source gives as integers
         self.analyses: frozenset[Hashable] = frozenset()  # those whose annotations hold; the pass manager keeps this
+        self.definitions: Mapping[str, Callable[[Node], Graph]] = {}  # of the target's own ops, for new nodes' marks
         self.declared: dict[str, tuple[Dim | None, ...]] = {}  # the interface's shapes as the source wrote them
 
     @property
@@ -181,5 +183,5 @@ class Graph(gs.Graph):
         twin.set_outputs(twins[tensor] for tensor in self.outputs)
         twin.metadata, twin.declared, twin.echoes = dict(self.metadata), dict(self.declared), dict(self.echoes)
         twin.prequantized, twin.analyses = self.prequantized, self.analyses
-        twin.evidence, twin.source_codes = self.evidence, self.source_codes
+        twin.evidence, twin.source_codes, twin.definitions = self.evidence, self.source_codes, self.definitions
         return twin

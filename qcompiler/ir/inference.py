@@ -9,7 +9,7 @@ from qcompiler.ir import dims, ops, protos, schemas, symbolic
 from qcompiler.ir.dims import Dim
 from qcompiler.ir.graph import Graph, Node
 from qcompiler.ir.tensor import Tensor
-from qcompiler.support.errors import first_line
+from qcompiler.support.errors import Unsupported, first_line
 
 _SHAPE_DATA = 64  # constants up to this size may be shapes, axes or pads
 Shape = tuple[Dim, ...] | None
@@ -17,13 +17,15 @@ Shape = tuple[Dim, ...] | None
 
 def infer(node: Node) -> None:
     """Set the types, shapes and known elements of the node's outputs, or else its `fault`."""
-    if not (node.bodies or node.op in ops.OWN or schemas.schema(node.op)):
+    if not (node.bodies or node.op in ops.OWN or "_definition" in node.marks or schemas.schema(node.op)):
         return  # its fault, if any, is why the frontend could not read it
     node.fault = ""
     try:
         if node.bodies:
             _infer_control_flow(node)
-        elif node.op in ops.OWN:
+        elif "_definition" in node.marks and node.op != "Table":
+            _infer_defined(node)
+        elif node.op in ops.OWN or node.op == "Table":
             x = node.inputs[0]
             node.output.dtype = x.dtype
             node.output.shape = (*x.dims[:-1], node.inputs[1].dims[0]) if node.op == "Linear" else x.shape
@@ -37,6 +39,17 @@ def refresh(node: Node) -> None:
     """Infer again if anything is left to learn."""
     if node.bodies or any(not t.is_static or (t.dtype.kind in "ib" and t.rank < 2) for t in node.outputs):
         infer(node)
+
+
+def _infer_defined(node: Node) -> None:
+    try:
+        body = node.marks["_definition"](node)
+    except Unsupported as error:
+        node.fault = str(error)
+        return
+    for output, result in zip(node.outputs, body.outputs):
+        output.dtype = result.dtype
+        _set_shape(output, result.shape)
 
 
 def _schema(node: Node) -> onnx.defs.OpSchema | None:

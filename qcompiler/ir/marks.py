@@ -1,11 +1,13 @@
 """The attributes that the compiler adds to a node, beside ONNX's own. docs/architecture.md says what each means."""
 
-from typing import TypedDict
+from collections.abc import Callable
+from typing import Any, TypedDict
 
 
 class Marks(TypedDict, total=False):
     _clamp: tuple[float, float]
     _channels_last: bool
+    _definition: Callable[[Any], Any]  # from the node to a Graph
     _adjoint: bool
     _narrow_weights: bool
     _float_inputs: bool

@@ -5,6 +5,8 @@ Beside ONNX's ops the IR has three of its own, which `exporter` writes as standa
 - `Linear(x, weights[out, in], bias?)`, a matrix product with constant weights;
 - `Rsqrt(x)`;
 - `Convert(x)`, which changes how a value is stored: quantize, dequantize or requantize.
+
+`Table(x)` and a target's custom ops are written by their `_definition` mark.
 """
 
 from qcompiler.ir.graph import Node
@@ -33,7 +35,7 @@ OWN = _ops("Linear Rsqrt Convert")
 UNARY = _ops(
     "Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Clip Convert Cos Cosh Elu Erf Exp Floor Gelu "
     "HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu Round Rsqrt Selu Shrink "
-    "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"
+    "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Table Tan Tanh ThresholdedRelu"
 )
 COMPARISONS = _ops("Equal Greater GreaterOrEqual Less LessOrEqual")
 BROADCASTING = COMPARISONS | _ops(

@@ -57,6 +57,13 @@ def runtime_kernels() -> dict[str, list[tuple[range, dict[str, list[str]]]]]:
     return kernels
 
 
+def has_kernel(op: str) -> bool:
+    """Whether ONNX Runtime runs the op at the IR's opset, on any types."""
+    found = schema(op, OPSET)
+    kernels = runtime_kernels().get(_INLINED.get(op, op), ())
+    return found is not None and any(found.since_version in opsets for opsets, _ in kernels)
+
+
 @cache
 def runs(op: str, opset: int, inputs: tuple[np.dtype[Any] | None, ...], outputs: tuple[np.dtype[Any], ...]) -> bool:
     """Whether the op is defined for these types at this opset, and ONNX Runtime has a kernel for them."""
