@@ -9,7 +9,7 @@ def fuse_activations(graph: Graph, context: Context) -> None:
     for scope in graph.graphs():
         for node in scope.nodes:
             bounds = ops.clamp_bounds(node)
-            if bounds and node.output.is_float:
+            if bounds and node.output.is_float and not context.why_on_host(node):
                 _fuse(node, bounds, context)
         scope.nodes = [node for node in scope.nodes if not node.removed]
 
@@ -30,6 +30,7 @@ def _fuse(node: Node, bounds: tuple[float, float], context: Context) -> None:
     idle = implied(bounds, y.quant)
     if producer is not None and x.sole_consumer is node:
         alike = producer.precision.static == node.precision.static or producer.precision is Precision.DYNAMIC
+        alike = alike and not context.why_on_host(producer)
         fusable = alike and "_clamp" not in producer.marks and bounds in context.rule(producer).fuses
         if fusable:
             producer.marks["_clamp"] = bounds

@@ -4,11 +4,12 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite
+from qcompiler.ir import Builder, Graph, Node, Replacement, rewrite, schemas
 from qcompiler.rewrites.constants import fold_node
 from qcompiler.rewrites.decompositions.families import DECOMPOSITIONS
 from qcompiler.rewrites.decompositions.families.contrib import DOMAIN
 from qcompiler.rewrites.decompositions.families.control_flow import scan_as_loop, unroll
+from qcompiler.rewrites.definitions import Definition, decomposed, define
 from qcompiler.support.errors import Unsupported
 from qcompiler.target.target import Context, Stage, graph_pass
 
@@ -22,6 +23,9 @@ def expand_composites(graph: Graph, context: Context) -> None:
     integer_only = context.target.integer_only
     expanded = (*_EXPANDED, *(_WITHOUT_INTEGERS if integer_only else ()))
     rules = {op: found for op, found in DECOMPOSITIONS.items() if op in expanded or op.startswith(DOMAIN)}
+    # An op with a row stays whole. An Einsum is always better off as products, and loops as their steps.
+    whole = {op for op in rules if op in context.target.rules and op not in ("Einsum", *_WITHOUT_INTEGERS)}
+    rules = {op: [_keep_whole] if op in whole else found for op, found in rules.items()}
     rules |= {"Loop": [partial(unroll, most_weights=math.inf) if integer_only else unroll], "Scan": [scan_as_loop]}
 
     def expand(b: Builder, node: Node) -> Replacement:
@@ -34,3 +38,10 @@ def expand_composites(graph: Graph, context: Context) -> None:
 
     if any(node.op in rules for node in graph.all_nodes()):
         rewrite(graph, expand, revisit=True)
+
+
+def _keep_whole(b: Builder, node: Node) -> Replacement:
+    """One of ONNX Runtime's own ops gets its shapes from its decomposition."""
+    if schemas.schema(node.op) is None and "_definition" not in node.marks:
+        define(node, Definition(decomposed))
+    return None

@@ -23,9 +23,21 @@ _GELUS = {
 
 @graph_pass("recognize-activations", Stage.CANONICALIZE, level=1, order=120)
 def recognize_activations(graph: Graph, context: Context) -> None:
-    """Replace the arithmetic that spells GELU, HardSwish or HardSigmoid with that op."""
+    """Replace the arithmetic that spells GELU, HardSwish or HardSigmoid with that op, and Swish if it has a row."""
+    if "Swish" in context.target.rules:
+        rewrite(graph, _swish)
     rewrite(graph, _gated)
     rewrite(graph, _hard_sigmoid)
+
+
+def _swish(b: Builder, node: Node) -> Replacement:
+    """`x * Sigmoid(alpha * x)`."""
+    for x, gate in both_orders(node if node.op == "Mul" else None):
+        sigmoid = gate.made_by("Sigmoid") if gate.sole_consumer and not gate.pinned else None
+        line = coefficients(sigmoid.inputs[0], x) if sigmoid else []
+        if len(line) == 2 and line[0] == 0:
+            return b.Swish(x, alpha=float(line[1]))
+    return None
 
 
 def _gated(b: Builder, node: Node) -> Replacement:

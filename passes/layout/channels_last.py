@@ -7,7 +7,7 @@ def channels_last(graph: Graph, context: Context) -> None:
     """Put each op that the target runs channels-last between two transposes. Correct, and slow until they cancel."""
 
     def wrap(b: Builder, node: Node) -> Replacement:
-        if not context.rule(node).channels_last:
+        if context.why_on_host(node) or not context.rule(node).channels_last:
             return None
         x = b.move_axis(node.inputs[0], 1, -1)
         y = node.output.permuted(b.fresh("nhwc"), [0, *range(2, x.rank), 1])

@@ -18,6 +18,7 @@ def tidy_boundaries(graph: Graph, context: Context) -> None:
             _is_free(node)
             and context.rule(node).scale is Scale.SAME
             and _conversions(node, False) < _conversions(node, True)
+            and not _would_split_off(node, context)
         ):
             assign(node, Precision.FLOAT, "its neighbours are float, so this saves a conversion")
     for island in islands(node for node in graph.nodes if node.precision.static):
@@ -28,6 +29,13 @@ def tidy_boundaries(graph: Graph, context: Context) -> None:
 
 def _is_free(node: Node) -> bool:
     return node.precision.static and (not node.locked or node.output.pinned is not None)
+
+
+def _would_split_off(node: Node, context: Context) -> bool:
+    """Whether in float it would go to the host, and be alone there."""
+    if context.target.host is None or Precision.FLOAT in context.rule(node).precisions:
+        return False
+    return all(other.precision.static for tensor in ops.data_tensors(node) for other in _touching(tensor))
 
 
 def _conversions(node: Node, integer: bool) -> int:

@@ -17,7 +17,7 @@ def objection_to(node: Node, precision: Precision, context: Context) -> str | No
     if precision is Precision.DYNAMIC and is_lookup(node):
         return objection_to(node, Precision.FLOAT, context)
     if precision not in rule.precisions:
-        return f"{context.target.name} has no {precision} kernel for {node.op}"
+        return node.fallback or f"{context.target.name} has no {precision} kernel for {node.op}"
     if node.op in ops.OUTPUT_CHANNEL_AXIS and not ops.has_weights(node):
         return "its weights are not constant"
     if precision is Precision.DYNAMIC and context.target.integer_only:

@@ -52,7 +52,9 @@ class _Sweep:
             if node.op == "Transpose" or (onward and self.reaches_transpose.intersection(node.outputs)):
                 self.reaches_transpose.update(node.inputs)
         for node in list(self.graph.nodes):
-            if node.op == "Transpose" and "perm" in node.attrs and not node.fault and node.output.shape is not None:
+            # One that the table leaves to a host must not slide onto the device.
+            movable = node.op == "Transpose" and "perm" in node.attrs and not (node.fault or node.fallback)
+            if movable and node.output.shape is not None:
                 self._hold(node)
             elif not (node.op == "Reshape" and self._push_reshape(node)) and not self._push(node):
                 for position, tensor in enumerate(node.inputs):

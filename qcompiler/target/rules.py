@@ -7,9 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.ir import Node, Precision, Quant
+from qcompiler.ir import Array, Node, Precision, Quant
+from qcompiler.ir.rewriting import Rule
 
 Objection = Callable[[Node], str | None]  # why a node does not fit, or None if it does
+ScaleRule = Callable[[Array], Array]  # for each scale, the finest that the hardware has and that is no finer
+
+
+def power_of_two(scales: Array) -> Array:
+    """The rule of hardware that rescales by shifting."""
+    return np.asarray(np.exp2(np.ceil(np.log2(np.asarray(scales, np.float64)))))
 
 
 class Scale(Enum):
@@ -50,6 +57,9 @@ class OpRule:
     channels_last: bool = False
     fuses: tuple[tuple[float, float], ...] = ()  # the clamps that it can apply to its own output
     cost: Mapping[Precision, float] = field(default_factory=dict)  # multiplies the target's usual cost
+    max_kernel: int | None = None  # the most taps of a convolution or pool along any axis
+    channel_multiple: int = 1  # its tensors' channels are padded to a multiple of this
+    definition: Rule | None = None  # what an op that ONNX lacks computes, in float
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,8 @@ class Scheme:
     unsigned_weights: bool = False  # uint8, with a zero point of 128
     fast_weight_limit: int | None = None  # signed weights within this bound are faster than unsigned ones
     wide_bias: bool = True  # int64 biases beside int16 activations
+    activation_scale: ScaleRule | None = None  # None allows any; it also holds for constants that are not weights
+    weight_scale: ScaleRule | None = None
 
     def storage(self, precision: Precision) -> np.dtype[Any] | None:
         """The integer type of a node's activations."""

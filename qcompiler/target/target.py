@@ -8,18 +8,21 @@ from enum import IntEnum
 from typing import Any, Protocol
 
 from qcompiler.data.dataset import Dataset
-from qcompiler.ir import Graph, Node, Precision
+from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.ir.rewriting import Rule
 from qcompiler.options.plugin_options import Option
 from qcompiler.options.selectors import Selection
 from qcompiler.options.table import Options, is_given, option_flag
 from qcompiler.runtime.artifact import Artifact, Runner
 from qcompiler.runtime.file_format import FileFormat
+from qcompiler.runtime.linking import Linker
 from qcompiler.runtime.placement import Placement
 from qcompiler.scoring.reference import Reference
 from qcompiler.support.progress import Progress
 from qcompiler.target.rules import Costs, OpRule, Scheme
 from qcompiler.tasks.exam import Exam
+
+_ON_HOST = OpRule()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Target:
     other_extensions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # For a file that a device runs with a host behind it: what goes where. It is asked once, of the finished file.
     place: Callable[[Artifact, Graph, Context], Placement] | None = None
+    # A float target, or its name, that runs what the table lacks. `emit` and `runner` then get one partition at a time.
+    host: Target | str | None = None
+    linker: Linker | None = None  # joins the partitions in one file; by default a zip archive
 
     @property
     def quantizes(self) -> bool:
@@ -130,7 +136,25 @@ class Context:
     notes: list[str] = field(default_factory=list)
 
     def rule(self, node: Node) -> OpRule:
-        return self.target.rules[node.op]
+        """The node's row. One that the table leaves to the host is a plain float op."""
+        hosted = self.target.host is not None and (node.fallback or node.op not in self.target.rules)
+        return _ON_HOST if hosted else self.target.rules[node.op]
+
+    def why_on_host(self, node: Node) -> str:
+        """Empty for a node that the device runs. It holds once precisions are settled, in `Stage.SCALES`."""
+        name, rule = self.target.name, self.target.rules.get(node.op)
+        if self.target.host is None or node.op == "Convert":
+            return ""
+        if node.fallback or rule is None:
+            return node.fallback or f"{name} has no kernel for {node.op}"
+        if not ops.holds_reals(node):
+            takes_integers = Precision.FLOAT in rule.precisions or rule.dtypes is not None
+            return "" if takes_integers else f"{name} has {node.op} only for quantized values"
+        if node.precision in rule.precisions or node.precision.static:
+            return ""
+        if node.op == "Transpose" and node.origin.op != "Transpose":  # as layout adds
+            return f"it needs a Transpose of floats, which {name} lacks"
+        return node.reason or f"{name} has no {node.precision} kernel for {node.op}"
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
