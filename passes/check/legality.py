@@ -8,8 +8,10 @@ from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.ir.invariants import structural_problem
 from qcompiler.quantization.capability import is_lookup
 from qcompiler.quantization.scale_groups import fixed_qparams, shares_scale
+from qcompiler.quantization.scale_rules import obeys
 from qcompiler.quantization.weight_scales import input_scales
 from qcompiler.support.errors import CompileError, InternalError, listing
+from qcompiler.target.lowering import too_large
 from qcompiler.target.target import Context, Stage, graph_pass
 
 
@@ -25,12 +27,35 @@ def check_legality(graph: Graph, context: Context) -> None:
         )
     if found:
         raise InternalError("\n  ".join([f"the graph breaks the rules of {context.target.name}:", *found[:10]]))
-    dynamic = [repr(tensor.name) for tensor in graph.values() if not tensor.is_static]
+    _check_scale_rules(graph, context)
+    on_device = {t for node in graph.nodes if not context.why_on_host(node) for t in node.tensors}
+    limited = [t for t in graph.values() if context.target.host is None or t in on_device]
+    dynamic = [repr(tensor.name) for tensor in limited if not tensor.is_static]
     if context.target.static_shapes and dynamic:
         raise CompileError(f"{context.target.name} needs static shapes, which {listing(dynamic)} lack. Try --shape.")
 
 
+def _check_scale_rules(graph: Graph, context: Context) -> None:
+    """The compiler's own scales obey these, so a breach comes from the model's interface or a backend's pass."""
+    scheme, rules = context.target.scheme, context.target.rules.values()
+    fixed = {quant.step for rule in rules for quant in rule.fixed.values()}
+    wrong = []
+    for node in graph.all_nodes():
+        ruled = [(t, scheme.activation_scale) for t in ops.data_tensors(node) if t.quant and t.quant.step not in fixed]
+        ruled += [(node.inputs[1], scheme.weight_scale)] if node.op in ops.OUTPUT_CHANNEL_AXIS else []
+        wrong += [f"'{t.name}' ({t.quant.step:.6g})" for t, rule in ruled if t.quant and not obeys(t.quant, rule)]
+    if wrong:
+        raise CompileError(
+            f"{context.target.name} does not allow the scales of {listing(wrong)}, which the model's integer inputs "
+            "or outputs, or a pass of the backend, dictate"
+        )
+
+
 def violations(node: Node, context: Context) -> Iterator[str]:
+    if context.why_on_host(node):  # the host's own passes hold it to the host's rules
+        if node.op not in ("Shape", "Size") and any(tensor.quant for tensor in node.tensors):
+            yield f"there is no kernel for {node.op}, and the host takes no quantized tensors"
+        return
     rule = context.target.rules.get(node.op)
     if rule is None:
         yield f"there is no kernel for {node.op}"
@@ -39,6 +64,12 @@ def violations(node: Node, context: Context) -> Iterator[str]:
         yield "its layout is not the kernel's"
     if rule.max_rank is not None and any(t.shape is not None and t.rank > rule.max_rank for t in node.tensors):
         yield f"it has more than {rule.max_rank} axes"
+    if problem := too_large(node, rule):
+        yield problem
+    if node.op in ops.OUTPUT_CHANNEL_AXIS and rule.channel_multiple > 1:
+        axis = -1 if node.op == "Linear" or rule.channels_last else 1
+        if any(tensor.extent(axis) % rule.channel_multiple for tensor in (node.inputs[0], node.output)):
+            yield f"its channels are no multiple of {rule.channel_multiple}"
     for tensor in node.tensors:
         if tensor.quant and not (np.isfinite(tensor.quant.scale).all() and (tensor.quant.scale > 0).all()):
             yield f"the scale of '{tensor.name}' is not a positive number"

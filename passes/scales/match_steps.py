@@ -11,7 +11,11 @@ from qcompiler.quantization.scale_groups import Group, joined_groups, set_qparam
 from qcompiler.target.target import Context, Stage, graph_pass
 
 
-@graph_pass("match-steps", Stage.SCALES, level=1, order=80)
+def _scales_are_free(graph: Graph, context: Context) -> bool:
+    return context.target.scheme.activation_scale is None
+
+
+@graph_pass("match-steps", Stage.SCALES, level=1, order=80, applies=_scales_are_free)
 def match_steps(graph: Graph, context: Context) -> None:
     """Choose the scales around a constant factor or shift so that it adds no rounding of its own."""
     groups = joined_groups(graph, context)

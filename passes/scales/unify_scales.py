@@ -2,6 +2,7 @@ from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.rewriting import insert
 from qcompiler.quantization.conversions import requantize_input, requantize_output
 from qcompiler.quantization.scale_groups import Group, Groups, is_clipped, same_steps, set_qparams, shares_scale, span
+from qcompiler.quantization.scale_rules import with_allowed_scale
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _INT16_HEADROOM = 2.0  # one bit of sixteen costs less than clipping a value that calibration did not see
@@ -67,7 +68,8 @@ def _covering(group: Group, context: Context) -> Quant:
         low, high = low * _INT16_HEADROOM, high * _INT16_HEADROOM
     symmetric = context.target.scheme.symmetric or dtype.itemsize == 2
     symmetric = symmetric or any(_must_be_symmetric(tensor, context) for tensor in group.members)
-    return Quant.covering(low, high, dtype, symmetric)
+    free = Quant.covering(low, high, dtype, symmetric)
+    return with_allowed_scale(free, free.scale, context.target.scheme.activation_scale)
 
 
 def _may_grow(tensor: Tensor) -> bool:

@@ -1,13 +1,10 @@
 """Kernels abort, wrap around or leave the delegate when scales are too far apart."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from qcompiler.ir import Graph, Node, Tensor, ops
 from qcompiler.ir.rewriting import insert
 from qcompiler.quantization.conversions import requantize_output
 from qcompiler.quantization.scale_groups import fixed_qparams, joined_groups, set_qparams
+from qcompiler.quantization.scale_rules import with_allowed_scale
 from qcompiler.quantization.weight_scales import input_scales
 from qcompiler.target.rules import Ratio
 from qcompiler.target.target import Context, Stage, graph_pass
@@ -38,7 +35,7 @@ def widen_scales(graph: Graph, context: Context) -> None:
             return False
         if any(fixed_qparams(member, context) for member in group.members):
             return False
-        set_qparams(group.members, replace(qparams, scale=np.array(least * _MARGIN, np.float32)))
+        set_qparams(group.members, with_allowed_scale(qparams, least * _MARGIN, context.target.scheme.activation_scale))
         return True
 
     limited = [(node, context.rule(node)) for node in graph.nodes if node.precision.static and node.op != "Convert"]

@@ -8,6 +8,7 @@ import numpy as np
 from qcompiler.ir import Graph, Node, Quant, Tensor, ops
 from qcompiler.ir.annotations import Range
 from qcompiler.ir.walks import reachable
+from qcompiler.quantization.scale_rules import obeys
 from qcompiler.target.rules import Scale
 from qcompiler.target.target import Context
 
@@ -65,7 +66,16 @@ def fixed_qparams(tensor: Tensor, context: Context) -> Quant | None:
 
 
 def required_qparams(tensor: Tensor, context: Context) -> Quant | None:
-    return fixed_qparams(tensor, context) or _usable_pin(tensor)
+    return fixed_qparams(tensor, context) or _allowed_pin(tensor, context)
+
+
+def _allowed_pin(tensor: Tensor, context: Context) -> Quant | None:
+    """Hardware with a rule for scales takes no other, whatever the source has. Only an interface cannot be changed."""
+    pin, scheme = _usable_pin(tensor), context.target.scheme
+    if pin is None or scheme.activation_scale is None or (tensor.is_graph_io and tensor.value is None):
+        return pin
+    lopsided = scheme.symmetric and pin.dtype.itemsize == 1 and pin.stored_as(np.int8).zero_point
+    return pin if obeys(pin, scheme.activation_scale) and not lopsided else None
 
 
 def _usable_pin(tensor: Tensor) -> Quant | None:

@@ -1,12 +1,14 @@
 """The quantization parameters of a node's weights."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from qcompiler.ir import Node, Precision, Quant, ops
 from qcompiler.ir.quant import SMALLEST_SCALE
+from qcompiler.quantization.scale_rules import allowed, obeys, with_allowed_scale
+from qcompiler.support.errors import CompileError
 from qcompiler.target.rules import Ratio
 from qcompiler.target.target import Context
 
@@ -15,7 +17,7 @@ _WIDE_BIAS_ROOM = 2.0**38  # kernels with int64 biases rescale a sum of 40 bits
 
 
 def natural_qparams(node: Node, context: Context) -> Quant:
-    """Symmetric, and as fine as the weights allow."""
+    """Symmetric, and as fine as the weights and the target allow; or what a backend's pass chose."""
     scheme, weights, axis = context.target.scheme, node.inputs[1], ops.OUTPUT_CHANNEL_AXIS[node.op]
     # Only the dense kernels of a target with a fast limit have trouble with signed weights.
     dense = node.precision.static and not ops.is_channelwise(node)
@@ -24,7 +26,12 @@ def natural_qparams(node: Node, context: Context) -> Quant:
         scheme.unsigned_weights and node.precision.static and (not scheme.fast_weight_limit or (dense and not narrow))
     )
     dtype = np.dtype(np.uint8 if unsigned else np.int8)
-    if (pin := weights.pinned) and pin.axis in (None, axis) and (scheme.per_channel or pin.axis is None):
+    if weights.quant is not None:
+        return _chosen(node, weights.quant, dtype, context)
+    pin = weights.pinned
+    if pin and not obeys(pin, scheme.weight_scale):
+        context.warn(f"{context.target.name} lacks the scales of the source's weights, so they are rounded again")
+    elif pin and pin.axis in (None, axis) and (scheme.per_channel or pin.axis is None):
         if unsigned or not pin.stored_as(np.int8).zero_point.any():
             return pin.stored_as(dtype)
         context.warn(
@@ -37,7 +44,20 @@ def natural_qparams(node: Node, context: Context) -> Quant:
     others = tuple(other for other in range(values.ndim) if other != axis or not per_channel)
     peak = np.maximum(values.max(others), -values.min(others))
     scale = np.where(peak > 0, peak, peak.max() or 1.0) / (narrow or 127)  # a pruned channel needs a normal scale too
-    return Quant.of(np.maximum(scale, SMALLEST_SCALE), 128 * unsigned, dtype, axis if per_channel else None)
+    scale = allowed(np.maximum(scale, SMALLEST_SCALE), scheme.weight_scale)
+    return Quant.of(scale, 128 * unsigned, dtype, axis if per_channel else None)
+
+
+def _chosen(node: Node, quant: Quant, dtype: np.dtype[Any], context: Context) -> Quant:
+    axis = ops.OUTPUT_CHANNEL_AXIS[node.op]
+    shape = () if quant.axis is None else (node.inputs[1].extent(axis),)
+    fits = quant.axis in (None, axis) and quant.scale.shape == shape and quant.dtype.itemsize == 1
+    if not fits or quant.stored_as(np.int8).zero_point.any():
+        raise CompileError(
+            f"a pass of {context.target.name} set a `quant` that the weights of {node.label} cannot have: it must be "
+            f"8-bit and symmetric, with one scale or with one for each channel along axis {axis}"
+        )
+    return quant.stored_as(dtype)
 
 
 def weight_qparams(node: Node, context: Context) -> Quant:
@@ -48,9 +68,12 @@ def weight_qparams(node: Node, context: Context) -> Quant:
         return qparams
     wide = node.precision is Precision.INT16 and context.target.scheme.wide_bias
     least = np.abs(bias.array) / (x.quant.step * (_WIDE_BIAS_ROOM if wide else _BIAS_ROOM))
-    return replace(
-        qparams, scale=np.asarray(np.maximum(qparams.scale, least.max() if qparams.axis is None else least), np.float32)
-    )
+    scale = np.asarray(np.maximum(qparams.scale, least.max() if qparams.axis is None else least), np.float32)
+    if np.array_equal(scale, qparams.scale):
+        return qparams
+    if node.inputs[1].quant is not None:
+        context.warn(f"the scale that a pass set for the weights of {node.label} was widened to hold its bias")
+    return with_allowed_scale(qparams, scale, context.target.scheme.weight_scale)
 
 
 def input_scales(node: Node, ratio: Ratio, context: Context) -> list[float]:
