@@ -26,13 +26,15 @@ from qcompiler.options.plugin_options import Option
 from qcompiler.options.table import Options
 from qcompiler.passes.pipeline import standard_passes
 from qcompiler.passes.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
+from qcompiler.rewrites.tables import table_of
 from qcompiler.runtime.artifact import Artifact, Runner
 from qcompiler.runtime.file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
+from qcompiler.runtime.linking import Linker, Partition
 from qcompiler.runtime.placement import Fallback, Placement
 from qcompiler.support.errors import CompileError, Unsupported, UsageError
 from qcompiler.support.files import Chunk, as_bytes
 from qcompiler.target.registry import load_target
-from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme
+from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme, power_of_two
 from qcompiler.target.target import Context, Pass, Stage, Target, graph_pass
 
 __all__ = [
@@ -51,10 +53,12 @@ __all__ = [
     "FileNode",
     "FileTensor",
     "Graph",
+    "Linker",
     "Node",
     "OpRule",
     "Option",
     "Options",
+    "Partition",
     "Pass",
     "Placement",
     "Precision",
@@ -79,8 +83,10 @@ __all__ = [
     "load_target",
     "onnx_files",
     "ops",
+    "power_of_two",
     "read_onnx",
     "resampling",
     "rewrite",
     "standard_passes",
+    "table_of",
 ]

@@ -13,7 +13,7 @@ MEMBERS = {
     "Node": "op inputs outputs output input attr attrs precision bodies label",
     "Tensor": "name dims static_shape value quant stored_dtype producer consumers",
     "Quant": "scale zero_point dtype axis quantize dequantize",
-    "Context": "options target rule warn",
+    "Context": "options target rule warn why_on_host",
     "Target": """name summary suffix other_extensions rules passes emit runner scheme ladder costs decompositions
         integer_only static_shapes options configure file_format""",
     "OpRule": """precisions scale fixed ratio symmetric_inputs least_input_scale per_tensor_weights max_rank dtypes
