@@ -1,5 +1,6 @@
-"""The target c-int8: a model as one C99 file with no dependency but libm."""
+"""c-int8 writes a model as one C99 file that needs only libm. c-int8-hosted leaves to ONNX Runtime what that lacks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from qcompiler.backend import Runner, Target, standard_passes
@@ -18,3 +19,4 @@ TARGET = Target(
     integer_only=True,
     static_shapes=True,
 )
+HOSTED = replace(TARGET, name="c-int8-hosted", summary="C files, and ONNX files for what they lack", host="onnx")

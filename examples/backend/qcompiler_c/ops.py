@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.backend import Node, OpRule, Precision, Scale, Window
-from qcompiler_c.program import Program, grid
+from qcompiler.backend import Node, OpRule, Precision, Scale, Window, table_of
+from qcompiler_c.program import Program, quant_of
 
 Lowering = Callable[[Program, Node], str]
 RULES: dict[str, OpRule] = {}
@@ -40,6 +40,13 @@ def relu(c: Program, node: Node) -> str:
     return c.call("relu", node.inputs[0], node.output, node.output.typical_size)
 
 
+@kernel("Table")
+def table(c: Program, node: Node) -> str:
+    """Every elementwise function of one tensor arrives as this: Sigmoid, SiLU, GELU, or a constant factor."""
+    x, y = node.inputs[0], node.output
+    return c.call("look_up", c.array(x), c.array(y), c.table(table_of(node)), y.typical_size)
+
+
 @kernel("Add", objects=lambda node: None if node.inputs[0].shape == node.inputs[1].shape else "it cannot broadcast")
 def add(c: Program, node: Node) -> str:
     return c.call("add", *node.inputs, node.output, node.output.typical_size)
@@ -65,7 +72,7 @@ def max_pool(c: Program, node: Node) -> str:
 def _layer(c: Program, node: Node) -> str:
     """The weights, the int32 bias, and for each output channel what one step of their sum is worth."""
     x, weights, bias = node.inputs[0], node.inputs[1], node.input(2)
-    steps = np.broadcast_to(grid(x).scale * grid(weights).scale, weights.extent(0))
+    steps = np.broadcast_to(quant_of(x).scale * quant_of(weights).scale, weights.extent(0))
     return f"(Layer){{{c.array(weights)}, {c.array(bias) if bias else 'NULL'}, {c.table(steps)}}}"
 
 

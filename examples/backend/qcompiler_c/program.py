@@ -7,8 +7,8 @@ from qcompiler.backend import Array, CompileError, Quant, Tensor
 _C_TYPES = {"float32": "float", "int8": "int8_t", "int32": "int32_t"}
 
 
-def grid(tensor: Tensor) -> Quant:
-    assert tensor.quant is not None, "the target is integer-only, so every kernel's operands have a grid"
+def quant_of(tensor: Tensor) -> Quant:
+    assert tensor.quant is not None, "the target is integer-only, so every kernel's operands have a scale"
     return tensor.quant
 
 
@@ -33,14 +33,14 @@ class Program:
         return self._declare(f"static const {_C_TYPES[values.dtype.name]} {{}}[] = {{{numbers}}};")
 
     def call(self, kernel: str, *arguments: Tensor | str | int) -> str:
-        """A quantized tensor is passed as its array, then its grid."""
+        """A quantized tensor is passed as its array, then its scale and zero point."""
         return f"{kernel}({', '.join(map(self._argument, arguments))});"
 
     def _argument(self, value: Tensor | str | int) -> str:
         if not isinstance(value, Tensor):
             return str(value)
         quant = value.quant
-        return self.array(value) + (f", (Grid){{{quant.step!r}, {int(quant.zero_point)}}}" if quant else "")
+        return self.array(value) + (f", (Quant){{{quant.step!r}, {int(quant.zero_point)}}}" if quant else "")
 
     def _declare(self, declaration: str) -> str:
         name = f"t{len(self.declarations)}"

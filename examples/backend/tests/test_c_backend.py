@@ -4,11 +4,12 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import qcompiler
 from qcompiler.cli.main import main
-from qcompiler.testing import Conformance
+from qcompiler.testing import Conformance, Input, case
 from qcompiler_c import TARGET
 
 PACKAGE = Path(__file__).parents[1]
@@ -17,6 +18,7 @@ DIGITS = PACKAGE.with_name("digits")
 
 class TestKernels(Conformance):
     target = TARGET
+    cases = {"Table": [case(op, Input((4, 64), low=-3, high=5)) for op in ("Sigmoid", "Mish")]}  # noqa: RUF012
 
 
 @pytest.fixture
@@ -44,3 +46,15 @@ def test_the_demo_model_reads_digits_in_c(installed, tmp_path):
     subprocess.run(["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", source], check=True)
     run = runpy.run_path(str(TARGET.runner.script))["load"](str(source))
     assert np.mean([run({"image": image})["logits"].argmax() for image in inputs[50:]] == digits[50:]) >= 0.9
+
+
+def test_silu_is_a_table_and_softmax_goes_to_the_host(installed):
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21]>
+        g (float[64,3] x) => (float[64,3] y) <float[3,3] w = {1, -1, 0, 0.5, 1, -1, 0, 0.25, 1}> {
+            a = MatMul(x, w)  gate = Sigmoid(a)  silu = Mul(a, gate)  shares = Softmax(silu)  y = MatMul(shares, w)
+        }""")
+    samples = list(np.random.default_rng(0).standard_normal((16, 64, 3), np.float32))
+    report = qcompiler.compile(model, target="c-int8-hosted", calibration=samples, fail_under=25).report
+    assert report["verified"] and report["device"]["partitions"] == 2
+    assert [fallback["name"] for fallback in report["device"]["fallbacks"]] == ["shares"]
