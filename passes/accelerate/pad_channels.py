@@ -23,26 +23,7 @@ _SPATIAL = frozenset({"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "LpPo
 _ELEMENTWISE = ops.UNARY | ops.BROADCASTING
 _CARRIERS = _SPATIAL | _ELEMENTWISE | ops.REDUCTIONS | {"Concat", "Pad"}
 # These are not defined for all that an added channel may hold, so they get one only if their row asks for it.
-_PARTIAL = frozenset(
-    [
-        "Acos",
-        "Acosh",
-        "Asin",
-        "Atanh",
-        "Cast",
-        "Cosh",
-        "Div",
-        "Exp",
-        "Log",
-        "Mod",
-        "Pow",
-        "Reciprocal",
-        "Rsqrt",
-        "Sinh",
-        "Sqrt",
-        "Tan",
-    ]
-)
+_PARTIAL = "Acos Acosh Asin Atanh Cast Cosh Div Exp Log Mod Pow Reciprocal Rsqrt Sinh Sqrt Tan"
 
 
 def _has_multiples(graph: Graph, context: Context) -> bool:
@@ -52,7 +33,8 @@ def _has_multiples(graph: Graph, context: Context) -> bool:
 @graph_pass("pad-channels", Stage.ACCELERATE, order=20, applies=_has_multiples)
 def pad_channels(graph: Graph, context: Context) -> None:
     """Pad channels to the multiple that each op's row asks for, and drop the padding only where it would show."""
-    _Sweep(graph, context).run()
+    for scope in list(graph.graphs()):
+        _Sweep(scope, context).run()
 
 
 @dataclass(frozen=True)
@@ -88,9 +70,8 @@ class _Sweep:
         self.padded: dict[tuple[Tensor, _Layout], Tensor] = {}
         self.unwritten: set[Tensor] = set()  # those that only exist padded so far
         self.wanted: set[Tensor] = set()  # those from which padding can be carried to where it is of use
-        slices = "Slice" in context.target.rules  # if not, it is best dropped where the host takes over anyway
         for node in reversed(graph.nodes):
-            carries = node.op in _CARRIERS and (node.output in self.wanted or (node.op == "Convert" and not slices))
+            carries = node.op in _CARRIERS and (node.output in self.wanted or self._hands_over(node))
             if not context.why_on_host(node) and (carries or context.rule(node).channel_multiple > 1):
                 self.wanted.update(node.inputs)
 
@@ -116,7 +97,7 @@ class _Sweep:
         if len(node.outputs) > 1 or not all(tensor.is_float for tensor in (node.inputs[0], node.output)):
             return False
         layout: _Layout | None
-        if ops.has_weights(node):
+        if ops.has_weights(node) or (node.op in ops.OUTPUT_CHANNEL_AXIS and multiple > 1):
             layout = self._layer(node, multiple)
         elif node.op == "Concat":
             layout = self._concat(node, multiple)
@@ -132,9 +113,12 @@ class _Sweep:
         return True
 
     def _carries(self, node: Node) -> bool:
-        leaves = node.op == "Convert" and not node.output.quant and "Slice" not in self.context.target.rules
-        onward = node.output in self.wanted or leaves or ops.has_weights(node)
+        onward = node.output in self.wanted or self._hands_over(node) or ops.has_weights(node)
         return onward and any(tensor in self.layouts for tensor in node.inputs)
+
+    def _hands_over(self, node: Node) -> bool:
+        """Where only the host can slice, padding is best dropped once the values are floats anyway."""
+        return node.op == "Convert" and not node.output.quant and "Slice" not in self.context.target.rules
 
     def _layer(self, node: Node, multiple: int) -> _Layout:
         x, axis, groups = node.inputs[0], ops.channel_axis(node), node.attr("group", 1)
@@ -154,6 +138,8 @@ class _Sweep:
             reads, writes = (_Layout(axis, more * n, tuple(range(groups * n))) for n in each)
             weights = self._spread(node.inputs[1], writes if by_output == 0 else reads, 0)
         bias = [self._spread(node.inputs[2], writes, 0)] if node.input(2) else []
+        for tensor in node.inputs[1:]:  # computed ones, which only get this far if they need no padding
+            self._write(tensor)
         node.inputs = [self._arranged(x, reads, node), weights, *bias]
         node.rounding = node.channels = None
         return writes
@@ -207,7 +193,7 @@ class _Sweep:
             return not node.input(3) and not any(node.inputs[1].ints[axis :: node.output.rank])
         if node.op in _SPATIAL:
             return axis == 1
-        elementwise = node.op in _ELEMENTWISE and (multiple > 1 or node.op not in _PARTIAL)
+        elementwise = node.op in _ELEMENTWISE and (multiple > 1 or node.op not in _PARTIAL.split())
         return elementwise or node.op == "Concat"
 
     def _axis(self, node: Node) -> int:
