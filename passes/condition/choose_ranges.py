@@ -6,17 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from qcompiler.analysis.noise import LEVELS, rounding_noise
-from qcompiler.ir import Array, Graph, Tensor, ops
+from qcompiler.ir import Graph
 from qcompiler.ir.annotations import Range, Sensitivity
 from qcompiler.quantization.analyses import HISTOGRAMS, SENSITIVITIES, Sensitivities
-from qcompiler.quantization.ranges import chooses_ranges, clipped
+from qcompiler.quantization.ranges import (
+    CLIPPING_PENALTY,
+    FEWEST_VALUES,
+    chooses_ranges,
+    clipped,
+    clipping_error,
+    never_clipped,
+)
 from qcompiler.target.target import Context, Stage, graph_pass, needed_by_flags
 
 _PERCENTILE = 0.9999
 _FRACTIONS = np.geomspace(1, 1 / 16, 48)
-# Clipping errors all have one sign and fall on neighbouring elements, and unseen data has longer tails.
-_CLIPPING_PENALTY = 4
-_FEWEST_VALUES = 512  # with fewer, one value whose sampled gradient happens to vanish would be clipped away
 
 
 def _is_asked_for(graph: Graph, context: Context) -> bool:
@@ -52,25 +56,16 @@ def mse_ranges(graph: Graph, context: Context) -> None:
 
 
 def _apply(graph: Graph, method: str) -> None:
-    whole = _unclipped(graph)
+    whole = never_clipped(graph)
     for tensor in graph.values():
         observed, histogram = tensor.observed, tensor.sensitivity
         if observed is None or histogram is None or not histogram.counts.size or not math.isfinite(observed.peak):
             continue
         if method == "percentile":
             tensor.observed = clipped(observed, *_percentiles(histogram))
-        elif tensor not in whole and histogram.counts.sum() >= _FEWEST_VALUES:
+        elif tensor not in whole and histogram.counts.sum() >= FEWEST_VALUES:
             levels = min((LEVELS[n.precision] for n in tensor.neighbours if n.precision.static), default=255)
             tensor.observed = clipped(observed, *_least_error(histogram, observed, levels))
-
-
-def _unclipped(graph: Graph) -> set[Tensor]:
-    """The outputs, whose extremes are often the answer, and what they are copied from."""
-    whole = set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if node.op in ops.MOVEMENTS | ops.CLAMPS and whole.intersection(node.outputs):
-            whole.update(node.inputs)
-    return whole
 
 
 def _percentiles(histogram: Sensitivity) -> tuple[float, float]:
@@ -84,8 +79,8 @@ def _least_error(histogram: Sensitivity, observed: Range, levels: int) -> tuple[
         histogram = replace(histogram, weights=histogram.counts)
     values, density = np.clip(histogram.centres, observed.low, observed.high), histogram.weights / histogram.counts
     lows, highs = min(observed.low, 0) * _FRACTIONS, max(observed.high, 0) * _FRACTIONS
-    below = _clipping(-values[::-1], histogram.counts[::-1], density[::-1], -lows)
-    above = _clipping(values, histogram.counts, density, highs)
+    below = clipping_error(-values[::-1], histogram.counts[::-1], density[::-1], -lows)
+    above = clipping_error(values, histogram.counts, density, highs)
     widest = (highs[0] - lows[0]) / levels
     if widest == 0:
         return observed.low, observed.high
@@ -96,15 +91,6 @@ def _least_error(histogram: Sensitivity, observed: Range, levels: int) -> tuple[
         [0, *(rounding_noise(histogram, s) for s in (*steps, widest))],
     )
     row, column = np.unravel_index(
-        np.argmin(rounding + _CLIPPING_PENALTY * (below[:, None] + above[None])), rounding.shape
+        np.argmin(rounding + CLIPPING_PENALTY * (below[:, None] + above[None])), rounding.shape
     )
     return float(lows[row]), float(highs[column])
-
-
-def _clipping(values: Array, counts: Array, density: Array, limits: Array) -> Array:
-    """The error of clipping ascending `values` at each limit.
-
-    A gradient holds only near its value, so a clipped value counts with the largest one on its way to the limit.
-    """
-    excess = np.maximum(values[None] - limits[:, None], 0)
-    return np.asarray((np.maximum.accumulate(np.where(excess > 0, density, 0), axis=1) * excess**2) @ counts)

@@ -84,7 +84,9 @@ def equalize(graph: Graph, context: Context, budget: float, deviations: float = 
 
 
 def _can_unscale(region: Region, context: Context) -> bool:
-    """A HardSwish has to be taken apart, into ops that a target may lack."""
+    """A gate gets a Mul before it, and a HardSwish is taken apart, into ops that a target may lack."""
+    if region.gates and ("Mul" not in context.target.rules or any(gate.fallback for gate in region.gates)):
+        return False
     return all(gate.op != "HardSwish" for gate in region.gates) or {"Mul", "Add", "Clip"} <= set(context.target.rules)
 
 

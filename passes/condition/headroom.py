@@ -6,11 +6,10 @@ from statistics import NormalDist
 
 from qcompiler.ir import Graph, Tensor, ops
 from qcompiler.quantization.analyses import SENSITIVITIES, Sensitivities
-from qcompiler.quantization.ranges import chooses_ranges
+from qcompiler.quantization.ranges import AMPLE_SAMPLES, chooses_ranges
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _FULL_REACH = 3.5  # deviations of a normal variable, which the largest of two thousand values reaches
-_AMPLE_SAMPLES = 16
 _ONE_SAMPLE_HEADROOM = 2.0  # it falls as one over the number of samples, to nothing at an ample number
 
 
@@ -31,7 +30,7 @@ def widen_sparse_ranges(graph: Graph, context: Context) -> None:
         if observed is None or not 0 < observed.peak < math.inf:
             continue
         reach = NormalDist().inv_cdf(1 - 0.5 / max(_values_a_sample(tensor) * samples, 2))
-        growth = max(_FULL_REACH / reach - 1, _ONE_SAMPLE_HEADROOM * (1 / samples - 1 / _AMPLE_SAMPLES), 0)
+        growth = max(_FULL_REACH / reach - 1, _ONE_SAMPLE_HEADROOM * (1 / samples - 1 / AMPLE_SAMPLES), 0)
         # An end at zero is where a Relu or the input's own floor put it.
         margin = growth * (observed.high - observed.low) / (2 if observed.low and observed.high else 1)
         least, most = _possible(tensor)

@@ -44,7 +44,12 @@ def smooth_outliers(graph: Graph, context: Context) -> None:
 
 def _takes_smoothing(node: Node) -> bool:
     quantized = node.precision is not Precision.FLOAT and node.channels is not None
-    return node.op == "Linear" and ops.has_weights(node) and quantized and not node.inputs[1].pinned
+    return (
+        node.op == "Linear"
+        and ops.has_weights(node)
+        and quantized
+        and not (node.inputs[1].pinned or node.inputs[1].quant)
+    )
 
 
 def _fold_into_norm(b: Builder, x: Tensor, divisor: Array) -> bool:

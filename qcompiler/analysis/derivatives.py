@@ -9,6 +9,7 @@ import numpy as np
 from qcompiler.analysis.patches import pad, padded_shape, taps
 from qcompiler.ir import Array, Node, ops
 from qcompiler.ir.windows import Window
+from qcompiler.rewrites.tables import slope
 
 # (node, gradient, output, *inputs) -> a gradient for each leading input, before broadcasting is undone
 Derivative = Callable[..., Sequence[Array | None]]
@@ -149,12 +150,14 @@ _SLOPES: Mapping[str, Callable[[Node, Array, Array], Any]] = {
     "Sin": lambda node, x, y: np.cos(x),
     "Softplus": lambda node, x, y: _logistic(x),
     "Sqrt": lambda node, x, y: 0.5 / y,
+    "Swish": lambda node, x, y: _gated(x, node.attr("alpha")),
+    "Table": lambda node, x, y: slope(node, x),
     "Tanh": lambda node, x, y: 1 - y * y,
 }
 _RESHAPED: Derivative = lambda node, g, y, x, *_: [g.reshape(x.shape)]  # noqa: E731
 _EXTREMUM: Derivative = lambda node, g, y, *operands: [g * (x == y) for x in operands]  # noqa: E731
 DERIVATIVES: Mapping[str, Derivative] = {
-    **{op: _slope(slope) for op, slope in _SLOPES.items()},
+    **{op: _slope(function) for op, function in _SLOPES.items()},
     **dict.fromkeys(ops.RESHAPES, _RESHAPED),
     **dict.fromkeys(
         ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "GlobalAveragePool", "GlobalMaxPool"), _reduce

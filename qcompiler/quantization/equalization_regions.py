@@ -41,7 +41,8 @@ def find_region(source: Node) -> Region | None:
 
 
 def _is_layer(node: Node) -> bool:
-    return node.op != "Linear" and ops.has_weights(node) and not node.inputs[1].pinned and node.output.rank == 4
+    free = ops.has_weights(node) and not (node.inputs[1].pinned or node.inputs[1].quant)
+    return free and node.op != "Linear" and node.output.rank == 4
 
 
 def _follow(region: Region, reader: Node, tensor: Tensor, offset: int) -> bool:

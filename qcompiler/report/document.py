@@ -147,7 +147,7 @@ def _node(node: Node, traces: Mapping[str, Trace], compilation: Compilation) -> 
 
 def onnx_type(node: Node) -> str:
     if node.op not in ops.OWN:
-        return node.op
+        return node.origin.op if node.op == "Table" else node.op
     if node.op == "Convert":
         return "QuantizeLinear" if node.output.quant else "DequantizeLinear"
     if node.op == "Linear":

@@ -38,6 +38,7 @@ class Runner:
     fallback: Runner | None = None  # the nearest runtime, which then scores them; with none, a simulation does
     extra: str | None = None  # what to install to get `requires`, as pip takes it: "qcompiler[micro]"
     most_samples: int | None = None  # a slow simulator verifies on this many, and its fallback does all other scoring
+    arguments: tuple[str, ...] = ()  # what `load` gets after the path
 
 
 def available(runner: Runner | None) -> bool:

@@ -24,7 +24,7 @@ def _feeds(job: dict[str, Any], folder: Path, index: int) -> dict[str, Any]:
 
 
 def _run(job: dict[str, Any], folder: Path) -> None:
-    run = _script(job["script"])["load"](job["model"])
+    run = _script(job["script"])["load"](job["model"], *job["arguments"])
     (folder / "loaded").touch()
     milliseconds = []
     for index in range(job["count"]):

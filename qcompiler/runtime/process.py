@@ -40,7 +40,8 @@ class RuntimeProcess(ExitStack):
         times: list[float] | None = None,
     ) -> Iterator[Feeds]:
         """The outputs for each sample, whose milliseconds go to `times`. The caller can work beside the child."""
-        folder, count = self._submit("run", runner.script, model, samples, {"outputs": list(outputs)})
+        settings = {"outputs": list(outputs), "arguments": runner.arguments}
+        folder, count = self._submit("run", runner.script, model, samples, settings)
 
         def results() -> Iterator[Feeds]:
             if cause := self._wait(runner.name, MAX_RUN_SECONDS * (count + 1)):
