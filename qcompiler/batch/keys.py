@@ -15,6 +15,7 @@ from typing import Any
 from qcompiler.batch.job import Job
 from qcompiler.data.listing import sample_files
 from qcompiler.report.libraries import own_libraries, plugins_of
+from qcompiler.report.page import is_page
 from qcompiler.report.provenance import DATA_OPTIONS, ROLES, files_by_role, provenance_json
 from qcompiler.support.digests import file_digest
 from qcompiler.support.version import VERSION
@@ -65,6 +66,7 @@ def recipe_of(job: Job) -> Recipe:
     unkeyed = unkeyed_options(job)
     keyed = {name: value for name, value in options.as_json().items() if name not in unkeyed}
     keyed["set_input"] = job.settings.get("set_input")  # as_json only names a table
+    keyed["an HTML report"] = any(map(is_page, options.report))  # for which fixes are tried
     keyed["output"] = job.output.name
     extensions = {role: each.named.suffix for role, each in files.items() if each.named.is_file()}
     return Recipe(provenance, code, json.loads(json.dumps(keyed, default=str)), extensions)

@@ -19,8 +19,8 @@ from qcompiler.driver.compile import compile_unjudged
 from qcompiler.driver.result import compilation_of
 from qcompiler.options.table import parse_options
 from qcompiler.report.gallery import gallery
-from qcompiler.report.page import is_page
 from qcompiler.report.libraries import may_use_tflite, own_libraries, plugins_of
+from qcompiler.report.page import is_page
 from qcompiler.support.errors import as_failure
 from qcompiler.tasks.registry import BUILT_IN
 

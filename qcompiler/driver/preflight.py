@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 
+from qcompiler.driver.hosting import with_host
 from qcompiler.driver.selection import added_passes, declared_options, with_passes
 from qcompiler.ir import Precision
 from qcompiler.options.plugin_options import check_plugin_options
@@ -23,7 +24,7 @@ def configured_target(options: Options) -> Target:
     if options.given_target is not None:
         check_target(options.given_target, plugin)
     target: Target = options.given_target or load_target(options.target)
-    target = guarded(target, plugin) if is_plugin(options) else target
+    target = with_host(guarded(target, plugin) if is_plugin(options) else target)
     added = added_passes(options)
     check_plugin_options(declared_options(target, added), options)
     _check_flags(target, options)
@@ -75,7 +76,8 @@ def _check_kernels(target: Target, only_symmetric: bool, options: Options) -> No
 
 
 def _lists(target: Target, precision: Precision) -> bool:
-    return any(precision in rule.precisions for op, rule in target.rules.items() if op != "Convert")
+    hosted = precision is Precision.FLOAT and target.host is not None
+    return hosted or any(precision in rule.precisions for op, rule in target.rules.items() if op != "Convert")
 
 
 def idle_options(model: Any, options: Options, target: Target) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from qcompiler.options.table import Options
-from qcompiler.target.registry import plugin_entry_points, entry_point, is_built_in, target_names
+from qcompiler.target.registry import is_built_in, plugin_entry_points
 from qcompiler.tasks.registry import BUILT_IN
 from qcompiler.tasks.registry import GROUP as TASK_GROUP
 

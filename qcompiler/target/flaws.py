@@ -34,6 +34,8 @@ def _wrong_types(target: Target) -> Iterator[str]:
         yield "`emit` must be a function"
     if not isinstance(target.runner, Runner | None):
         yield "`runner` must be a Runner or None"
+    if not isinstance(target.host, Target | str | None):
+        yield "`host` must be a Target, a target's name or None"
     if not _all_of(target.passes, Pass):
         yield "`passes` must hold only Passes: make one with graph_pass"
     if not _all_of(target.plugin_options, Option):
@@ -64,6 +66,9 @@ def _row_flaws(rule: OpRule) -> Iterator[str]:
     pairs = _all_of(rule.fuses, tuple) and all(len(pair) == 2 and _all_of(pair, Real) for pair in rule.fuses)
     if not pairs or any(low >= high for low, high in rule.fuses):
         yield "`fuses` must hold (low, high) tuples, such as ((0.0, 6.0),)"
+    for name, count in (("max_kernel", rule.max_kernel), ("channel_multiple", rule.channel_multiple)):
+        if count is not None and not (isinstance(count, int) and count > 0):
+            yield f"`{name}` must be a positive whole number"
     for name in ("objects", "objects_quantized"):
         if getattr(rule, name) is not None and not callable(getattr(rule, name)):
             yield f"`{name}` must be a function of a node"

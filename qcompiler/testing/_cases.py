@@ -56,7 +56,8 @@ def standard_cases() -> dict[str, list[Case]]:
     linear = [*cases.pop("Gemm"), *(each for each in cases["MatMul"] if each.model.graph.initializer)]
     cases["MatMul"] = [each for each in cases["MatMul"] if not each.model.graph.initializer]
     convert = [case("Reshape", ODD, [21, 13]), cases["Relu"][0], linear[0]]
-    return cases | {"Linear": linear, "Convert": convert, "Rsqrt": [case("Pow", POSITIVE, -0.5)]}
+    table = [each for op in ("Elu", "Gelu", "Mish", "Softsign") for each in cases[op]]  # those with no row reach it
+    return cases | {"Linear": linear, "Convert": convert, "Table": table, "Rsqrt": [case("Pow", POSITIVE, -0.5)]}
 
 
 def _activations() -> Iterator[Case]:

@@ -86,4 +86,4 @@ def _forced(target: Target, precision: Precision) -> Target:
     rules = {op: replace(rule, risk="") if rule.risk else rule for op, rule in target.rules.items()}
     passes = [step for step in target.passes if step.name not in _ECONOMIES]
     scheme = replace(target.scheme, precision=precision)
-    return replace(target, rules=rules, passes=passes, scheme=scheme, integer_only=False)
+    return replace(target, rules=rules, passes=passes, scheme=scheme, integer_only=False, host=None)

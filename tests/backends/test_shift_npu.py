@@ -12,6 +12,7 @@ import pytest
 
 from qcompiler import CompileError, backend
 from qcompiler.backend import Artifact, Linker
+from qcompiler.testing import Conformance
 from tests.backends import shift_npu
 from tests.backends.shift_npu import FREE, SHIFTS
 from tests.models import model, samples
@@ -55,6 +56,10 @@ def fallbacks(result):
 def files(result):
     with zipfile.ZipFile(io.BytesIO(result.data)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+class TestKernels(Conformance):
+    target = SHIFTS
 
 
 @pytest.fixture(scope="module")

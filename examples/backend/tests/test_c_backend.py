@@ -9,7 +9,7 @@ import pytest
 
 import qcompiler
 from qcompiler.cli.main import main
-from qcompiler.testing import Conformance, Input, case
+from qcompiler.testing import Conformance
 from qcompiler_c import TARGET
 
 PACKAGE = Path(__file__).parents[1]
@@ -18,7 +18,6 @@ DIGITS = PACKAGE.with_name("digits")
 
 class TestKernels(Conformance):
     target = TARGET
-    cases = {"Table": [case(op, Input((4, 64), low=-3, high=5)) for op in ("Sigmoid", "Mish")]}  # noqa: RUF012
 
 
 @pytest.fixture
