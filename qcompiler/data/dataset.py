@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class Dataset:
     adapt: Callable[[Feeds], Feeds] = dict  # from what the source takes to what the graph does
     scored_from: Any = None  # the data that `validation` was read from, and may hold labels, if it is not --calib's
     held_out: bool = False  # `validation` was taken out of --calib
-    _steering: set[bytes] = field(default_factory=set)
+    steering: set[bytes] = field(default_factory=set)  # digests of the samples that a search has used
 
     @property
     def synthetic(self) -> bool:
@@ -51,7 +51,7 @@ class Dataset:
 
     def afresh(self) -> "Dataset":
         """For another compile, in which nothing has steered yet."""
-        return Dataset(**{**vars(self), "_steering": set()})
+        return replace(self, steering=set())
 
     def feeds(self, samples: Samples) -> Iterator[Feeds]:
         return map(self.adapt, samples)
@@ -73,11 +73,11 @@ class Dataset:
 
     def mark_seen(self, samples: Samples) -> None:
         """These steered a choice, so a score on them may flatter."""
-        self._steering.update(map(_digest, samples))
+        self.steering.update(map(_digest, samples))
 
     def count_seen(self) -> int:
         """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
-        seen = self._steering.union(() if self.synthetic else self.fit_digests)
+        seen = self.steering.union(() if self.synthetic else self.fit_digests)
         return sum(digest in seen for digest in self.validation_digests)
 
     def count_distinct(self) -> int:

@@ -32,7 +32,7 @@ def yolo():
         v=(2, 3, 1),
     )
     proto.graph.node[-1].name = "/model.22/Concat"
-    onnx.helper.set_model_props(proto, {"names": "{0: 'cat', 1: 'dog'}"})
+    onnx.helper.set_model_props(proto, {"names": "{0: 'cat', 1: 'dog'}", "stride": "32"})
     return proto
 
 
@@ -48,6 +48,7 @@ def write_files(folder):
         Image.fromarray((255 * image).astype(np.uint8).transpose(1, 2, 0)).save(folder / f"photos/{index}.png")
     (folder / "test_photos").symlink_to("photos")
     Image.open(folder / "photos/0.png").save(folder / "photo.jpg")
+    (folder / "data.yaml").write_text("train: photos\nval: test_photos\n")
     (folder / "imagenet.txt").write_text("tench\ngoldfish\nshark\nray\nhen\n")
 
 

@@ -7,10 +7,13 @@ import re
 import shutil
 import subprocess
 
+import onnx
 import pytest
 
+import qcompiler
 from tests.command import detector
 from tests.models import build
+from tests.tasks import toys
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = "</script><b id=injected>$data</b><!--<script>\u2028'"
@@ -30,7 +33,11 @@ seen.found = column(1);
 all("#nodes tbody button")[0].click();
 seen.detail = document.querySelector("dialog[open]").textContent;
 seen.injected = all("#injected").length;
-seen.fetched = performance.getEntriesByType("resource").length + all("[src], [href]").length;
+seen.pictures = all("#samples image").length;
+seen.boxes = all("#samples figure").map((each) => [...each.querySelectorAll("text")].map((text) => text.textContent));
+seen.commands = all("#fixes code").map((code) => code.textContent);
+const outside = all("[src], [href]").filter((each) => !each.getAttribute("href")?.startsWith("data:"));
+seen.fetched = performance.getEntriesByType("resource").length + outside.length;
 document.body.replaceChildren(Object.assign(document.createElement("pre"), { textContent: JSON.stringify(seen) }));
 </script>"""
 
@@ -78,4 +85,20 @@ def test_the_table_sorts_searches_and_opens_a_node(visited):
 def test_names_stay_text_and_nothing_is_fetched(visited):
     _, seen = visited
     assert MARKUP in seen["detail"]
+    assert (seen["injected"], seen["fetched"]) == (0, 0)
+
+
+def test_a_detectors_page_shows_its_loss_its_worst_pictures_and_a_cure(workspace):
+    proto = toys.square_detector(far=12)
+    onnx.helper.set_model_props(proto, {"names": str({0: MARKUP, 1: "green", 2: "blue"})})
+    toys.scenes("images", 16)
+    options = {"mean": 0, "std": 255, "resize": "letterbox", "opt_level": 1, "fail_under": -1000}
+    report = qcompiler.compile(proto, calibration="images", report="page.html", **options).report
+    seen = visit(workspace / "page.html")
+    assert f"loses about {report['task']['drop']:.1f} points, ruined" in seen["verdict"]
+    assert seen["commands"] == [fix["command"] for fix in report["fixes"]] != []
+    assert seen["pictures"] == 2 * len(report["task"]["worst_samples"]) == 12
+    in_source, in_file = ([text for boxes in seen["boxes"][side::2] for text in boxes] for side in (0, 1))
+    assert len(in_source) == 18 > len(in_file)
+    assert any(text.startswith(MARKUP) for text in in_source)
     assert (seen["injected"], seen["fetched"]) == (0, 0)

@@ -1,0 +1,74 @@
+"""Every form of a detector's outputs reads as the same boxes."""
+
+import numpy as np
+import pytest
+
+from qcompiler.tasks import Model
+from qcompiler.tasks.detection.heads import find_head
+
+SIZE = (128, 64)
+CELLS = np.float32([(x, y, s) for s in (8, 16, 32) for y in range(64 // s) for x in range(128 // s)])
+CENTRED = np.hstack([(CELLS[:, :2] + 0.5) * CELLS[:, 2:], CELLS[:, 2:] * [0.9, 1.5]]).astype(np.float32)
+CORNERS = np.hstack([CENTRED[:, :2] - CENTRED[:, 2:] / 2, CENTRED[:, :2] + CENTRED[:, 2:] / 2])
+FRACTIONS = np.float32(CORNERS / np.tile(SIZE, 2))
+ANCHORS, CLASSES, CONFIDENCE = [37, 140], [2, 0], np.float32([0.9, 0.6])
+SCORES = np.full((len(CELLS), 3), 1e-4, np.float32)
+SCORES[ANCHORS, CLASSES] = CONFIDENCE
+PRESENT = SCORES.max(1, keepdims=True)
+BACKGROUND = 1 - SCORES.sum(1, keepdims=True)
+RAW = np.hstack([np.full((len(CELLS), 2), 0.5), np.log(CENTRED[:, 2:] / CELLS[:, 2:])])
+BOXES, FIRST = CORNERS[ANCHORS], np.zeros(2)
+
+
+def table(*columns):
+    return np.column_stack(columns).astype(np.float32)
+
+
+FORMS = {
+    "yolov8": {"y": table(CENTRED, SCORES).T[None]},
+    "yolov8 in fractions": {"y": table(CENTRED / np.tile(SIZE, 2), SCORES).T[None]},
+    "yolov8 with masks' weights": {"y": table(CENTRED, SCORES, np.sin(CENTRED)).T[None]},
+    "yolov8 cut in two": {"boxes": CENTRED.T[None], "scores": SCORES.T[None]},
+    "yolov5": {"y": table(CENTRED, PRESENT, SCORES / PRESENT)[None]},
+    "yolox": {"y": table(RAW, PRESENT, SCORES / PRESENT)[None]},
+    "ssd": {"scores": table(BACKGROUND, SCORES)[None], "boxes": FRACTIONS[None]},
+    "detr": {
+        "logits": np.log(table(SCORES, BACKGROUND))[None] + 5,
+        "pred_boxes": table(CENTRED / np.tile(SIZE, 2))[None],
+    },
+    "end to end": {"y": np.vstack([table(BOXES, CONFIDENCE, CLASSES), np.zeros((5, 6), np.float32)])[None]},
+    "yolov7 with nms": {"y": table(FIRST, BOXES, CLASSES, CONFIDENCE)},
+    "class before score": {"y": table(FIRST, CLASSES, CONFIDENCE, BOXES)},
+    "torchvision": {"boxes": BOXES, "labels": np.array(CLASSES), "scores": CONFIDENCE},
+    "tensorflow": {
+        "boxes": FRACTIONS[ANCHORS][None][..., [1, 0, 3, 2]],
+        "classes": np.float32([CLASSES]),
+        "scores": CONFIDENCE[None],
+        "count": np.float32([2]),
+    },
+}
+
+
+def head_of(outputs):
+    return find_head(Model([], {name: [y] for name, y in outputs.items()}, {}, {}, SIZE, [], {}))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_finds_the_two_objects(form):
+    found = head_of(FORMS[form]).read(FORMS[form], SIZE)
+    assert found.classes.tolist() == CLASSES
+    assert found.scores == pytest.approx(CONFIDENCE, abs=1e-3)
+    assert found.corners == pytest.approx(FRACTIONS[ANCHORS], abs=1e-5)
+
+
+def test_a_box_that_repeats_a_better_one_of_its_class_is_dropped():
+    rows = table(CENTRED, SCORES)
+    rows[0], rows[1] = [*CENTRED[37] + 0.1, 0, 0, 0.8], [*CENTRED[37], 0, 0.7, 0]
+    outputs = {"y": rows.T[None]}
+    assert head_of(outputs).read(outputs, SIZE).classes.tolist() == [2, 1, 0]
+
+
+def test_offsets_from_unknown_anchors_and_frames_of_characters_are_no_head():
+    offsets = np.random.default_rng(0).normal(size=(1, len(CELLS), 4)).astype(np.float32)
+    assert head_of({"boxes": offsets, "scores": SCORES[None]}) is None
+    assert head_of({"y": np.eye(200, dtype=np.float32)[None, :40] + 1e-6}) is None

@@ -1,0 +1,127 @@
+"""The task decides the warnings, the rescue and the refusal."""
+
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.command import qcompile, stage
+from tests.models import model, samples
+from tests.tasks import toys
+
+SCENES = f"m.onnx --calib images {toys.PIXELS} --resize letterbox --report r.json"
+
+
+def report():
+    return json.loads(Path("r.json").read_text())
+
+
+@pytest.fixture
+def detector(workspace):
+    onnx.save(toys.square_detector(far=12), "m.onnx")
+    toys.scenes("images", 16)
+
+
+def test_a_file_that_ruins_the_task_is_refused_with_one_warning(detector):
+    done = qcompile(f"{SCENES} -O1")
+    assert done.status == 1 and not Path("m.int8.tflite").exists()
+    assert "the file is RUINED: it loses about" in done.err and "of them in the scores" in done.err
+    (warning,) = report()["warnings"]
+    assert "-O2" in warning
+    assert {part["name"] for part in report()["outputs"][0]["parts"]} == {"boxes", "scores"}
+    assert next(iter(report()["task"]["part_shares"])) == "scores"
+
+
+def test_max_drop_raises_only_what_it_must(detector):
+    assert qcompile(f"{SCENES} -O1 --max-drop 1").status == 0
+    assert report()["task"]["drop"] <= 1
+    assert {node["precision"] for node in report()["nodes"] if node["name"] == "logits"} == {"int8"}
+    assert any(note.startswith("--max-drop raised") for note in report()["notes"])
+
+
+def test_a_promise_that_cannot_be_kept_fails_whatever_the_gates_say(detector):
+    done = qcompile(f"{SCENES} --max-drop 1 --keep-int8 '*' --fail-under=-1000")
+    assert done.status == 1 and "--max-drop 1 is out of reach" in done.err
+
+
+def test_each_fix_is_a_command_that_gives_what_the_report_says(detector):
+    qcompile(f"{SCENES} -O1 --report r.html")
+    fix, *_ = report()["fixes"]
+    assert fix["cures"] and "-O2" in shlex.split(fix["command"])
+    assert "data:image" in Path("r.html").read_text() and "data:image" not in Path("r.json").read_text()
+    assert qcompile(fix["command"].removeprefix("qcompile ")).status == 0
+    assert report()["task"]["drop"] == fix["drop"]
+
+
+def loud_and_quiet(quiet):
+    """Two large logits choose the class. Two more never win, and are too quiet for the others' scale."""
+    weights = np.diag([1, 1, quiet, quiet]) @ np.array([[9, -9, 0, 0], [-9, 9, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    proto = model(
+        "g (float[1, 4] x) => (float[1, 4] logits) { logits = Gemm(x, w, b) }", w=weights, b=[0, 0, -30.0, -30]
+    )
+    feeds = [
+        {"x": each["x"] + np.float32([3 * (-1) ** index, 0, 0, 0])} for index, each in enumerate(samples(proto, 32))
+    ]
+    stage(proto, feeds=feeds)
+
+
+def test_a_named_task_excuses_what_it_does_not_use_and_a_guessed_one_only_noise(workspace):
+    line = "m.onnx --calib m.npz -O1"
+    loud_and_quiet(0.6)
+    assert "is noisy" in qcompile(f"{line} --task none").err
+    assert qcompile(line)[::2] == (0, "")
+    loud_and_quiet(0.01)
+    assert qcompile(line).status == 1
+    assert qcompile(f"{line} --task classify")[::2] == (0, "")
+
+
+@pytest.mark.parametrize(
+    "flags, cause",
+    [
+        ("--max-drop 1", "needs the file to be run on real data"),
+        ("--calib m.npz --max-drop 1", "needs a task"),
+        ("--calib m.npz --max-drop 1 --task none", "cannot go with --task none"),
+        ("--calib m.npz --max-drop=-1", "cannot be -1"),
+        ("--calib m.npz --task detect", "does not fit the outputs ('y' [1, 2])"),
+        ("--calib m.npz --task clasify", "Nearest: classify"),
+        ("--calib m.npz --eval-labels m.csv", "add that"),
+    ],
+)
+def test_flags_that_nothing_could_honour_are_refused(flags, cause, workspace):
+    stage(model("g (float[1, 2] x) => (float[1, 2] y) { y = Tanh(x) }"))
+    done = qcompile(f"m.onnx {flags}")
+    assert done.status == 2 and cause in done.err
+
+
+PLUGIN = """
+import numpy as np
+from qcompiler.tasks import Task
+
+class Near(Task):
+    name, metric = "near", "values within 0.01"
+
+    def compare(self, answer, truth):
+        return 100 * np.mean(abs(answer["y"] - truth["y"]) < 0.01)
+"""
+
+
+def test_a_task_of_ones_own_is_named_from_a_job_file_and_steers(workspace):
+    Path("team").mkdir()
+    stage(model("g (float[1, 16] x) => (float[1, 16] y) { y = MatMul(x, w) }", w=(16, 16)), "team/m")
+    Path("team/near.py").write_text(PLUGIN)
+    Path("team/jobs.toml").write_text('[[job]]\nmodel = "m.onnx"\ncalib = "m.npz"\ntask = "near.py"\nmax_drop = 5\n')
+    done = qcompile("build team/jobs.toml --summary s.json --no-cache")
+    assert done.status == 0, done.out + done.err
+    task = json.loads(Path("s.json").read_text())["jobs"][0]["task"]
+    assert (task["name"], task["drop"] <= 5) == ("near", True)
+    assert "loses about" in qcompile("team/m.onnx --calib team/m.npz --task team/near.py:Near -O1").err
+
+
+def test_a_plugins_exception_is_not_called_our_bug(workspace):
+    stage(model("g (float[1, 2] x) => (float[1, 2] z) { z = Tanh(x) }"))
+    Path("near.py").write_text(PLUGIN)
+    done = qcompile("m.onnx --calib m.npz --task near.py")
+    assert (done.status, "the task Near failed: KeyError" in done.err, "bug" in done.err) == (2, True, False)
