@@ -3,7 +3,7 @@
 import numpy as np
 
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
-from qcompiler.quantization.capability import assign, unquantized
+from qcompiler.quantization.capability import assign, unquantized, warn_overruled
 from qcompiler.target.rules import Scale
 from qcompiler.target.target import Context, Stage, graph_pass
 
@@ -14,11 +14,10 @@ _SOFTMAX_MASK = -1e3
 @graph_pass("avoid-unobservable", Stage.CALIBRATE, order=20)
 def avoid_unobservable(graph: Graph, context: Context) -> None:
     """Keep in float the nodes around masks, NaN, and tensors that calibration only saw empty."""
-    for node in graph.nodes:
-        if node.precision.static and (cause := _cause(node, context)):
-            if node.locked:
-                context.warn(f"{node.reason} does not apply to {node.label}: {cause}")
-            assign(node, unquantized(node, context) if node.channels else Precision.FLOAT, cause)
+    causes = {node: cause for node in graph.nodes if node.precision.static and (cause := _cause(node, context))}
+    warn_overruled(causes, context)
+    for node, cause in causes.items():
+        assign(node, unquantized(node, context) if node.channels else Precision.FLOAT, cause)
 
 
 def _cause(node: Node, context: Context) -> str | None:

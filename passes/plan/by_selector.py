@@ -26,7 +26,8 @@ def plan_by_selector(graph: Graph, context: Context) -> None:
             if not (node.fragile and node.origin in broken):  # the parts that stay, such as indices, need exact values
                 assign(node, selection.precision, asked)
                 node.locked = True
-        for cause, labels in refused.items():
-            context.warn(f"{asked} does not apply to {listing(labels)}: {cause}")
+        if refused:
+            causes = "; nor to ".join(f"{listing(labels)}: {cause}" for cause, labels in refused.items())
+            context.warn(f"{asked} does not apply to {causes}")
         if not chosen:
             context.notes.append(f"{asked} selects only nodes that were folded away or hold no float data")

@@ -1,6 +1,6 @@
 from qcompiler.analysis.size_dependence import _SUMS, _UNKNOWN, made_from_sizes, pooled_over_sizes, size_degrees
 from qcompiler.ir import Graph, Precision, Tensor, ops
-from qcompiler.quantization.capability import assign, unquantized
+from qcompiler.quantization.capability import assign, unquantized, warn_overruled
 from qcompiler.support.errors import CompileError
 from qcompiler.target.target import Context, Stage, graph_pass
 
@@ -25,13 +25,14 @@ def avoid_dynamic_sizes(graph: Graph, context: Context) -> None:
             )
     if not context.target.integer_only:
         unscalable |= {tensor for tensor in pooled_over_sizes(graph, sizes) if tensor.pinned is None}
-    for node in graph.nodes:
-        names = [tensor.name for tensor in ops.data_tensors(node) if tensor in unscalable]
-        if names and node.precision.static:
-            cause = f"'{names[0]}' changes with a dynamic size, which --shape would fix"
-            if node.locked:
-                context.warn(f"{node.reason} does not apply to {node.label}: {cause}")
-            assign(node, unquantized(node, context) if ops.has_weights(node) else Precision.FLOAT, cause)
+    causes = {
+        node: f"'{names[0]}' changes with a dynamic size, which --shape would fix"
+        for node in graph.nodes
+        if node.precision.static and (names := [t.name for t in ops.data_tensors(node) if t in unscalable])
+    }
+    warn_overruled(causes, context)
+    for node, cause in causes.items():
+        assign(node, unquantized(node, context) if ops.has_weights(node) else Precision.FLOAT, cause)
 
 
 def _is_probability(tensor: Tensor) -> bool:

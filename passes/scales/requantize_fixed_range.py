@@ -5,6 +5,7 @@ from qcompiler.ir.rewriting import insert, redirect
 from qcompiler.quantization.analyses import Sensitivities
 from qcompiler.quantization.conversions import requantize_input
 from qcompiler.quantization.scale_groups import fixed_qparams, fixed_range_meetings, is_clipped
+from qcompiler.support.errors import listing
 from qcompiler.target.target import Context, Stage, graph_pass, needed_by_flags
 
 
@@ -15,20 +16,21 @@ def requantize_fixed_range(graph: Graph, context: Context) -> None:
     """Requantize a fixed-range op's output where it joins a same-scale group that its scale would clip."""
     remedy = context.options.fixed_range
     after: dict[Node, list[Node]] = {}
+    losses = []
     for tensor, group in fixed_range_meetings(graph, context):
         qparams = fixed_qparams(tensor, context)
         assert qparams is not None
         clipped = next((t for node in group for t in _sources(node) if is_clipped(t, qparams, context)), None)
         if remedy == "unify" and clipped:
             low, high = qparams.bounds
-            context.warn(
-                f"--fixed-range unify clips '{clipped.name}' to {low:.3g}..{high:.3g}, the range of '{tensor.name}'"
-            )
+            losses.append(f"'{clipped.name}' to {low:.3g}..{high:.3g}, the range of '{tensor.name}'")
         elif remedy != "unify" and (clipped or remedy == "requantize"):
             readers = [node for node in tensor.consumers if node in group]
             added = requantize_input(graph, readers[0], tensor, f"the kernel fixes the scale of '{tensor.name}'")
             redirect(tensor, added.output, readers[1:])
             after.setdefault(tensor.inputs[0], []).append(added)
+    if losses:
+        context.warn(f"--fixed-range unify clips {listing(losses)}")
     insert(graph, {}, after)
 
 

@@ -1,6 +1,10 @@
 """Which precisions a node can take on the target."""
 
+import re
+from collections.abc import Mapping
+
 from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.support.errors import listing
 from qcompiler.target.target import Context
 
 TINY_WEIGHTS = 0.01  # a layer with no more than this share of the model's weights may keep them in float
@@ -56,6 +60,16 @@ def unquantized(node: Node, context: Context) -> Precision:
 
 def assign(node: Node, precision: Precision, reason: str) -> None:
     node.precision, node.reason = precision, reason
+
+
+def warn_overruled(causes: Mapping[Node, str], context: Context) -> None:
+    """Warn of the flags that these nodes cannot follow: once for a flag and a kind of cause, whatever it names."""
+    groups: dict[tuple[str, str], list[Node]] = {}
+    for node, cause in causes.items():
+        if node.locked:
+            groups.setdefault((node.reason, re.sub("'.*'", "", cause)), []).append(node)
+    for (flag, _), nodes in groups.items():
+        context.warn(f"{flag} does not apply to {listing(node.label for node in nodes)}: {causes[nodes[0]]}")
 
 
 def quantized_layers(graph: Graph) -> list[Node]:
