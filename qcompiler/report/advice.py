@@ -98,7 +98,8 @@ def _remedy(compilation: Compilation) -> str:
     futile = context.options.opt_level < 2 and shares[worst] < _DOMINANT * sum(shares.values())
     flags = "" if futile else " ".join(_flags(worst, compilation))
     blame = f"{worst.label} adds {shares[worst] / sum(shares.values()):.0%} of the noise"
-    return f". {blame}: try {flags + ', or ' if flags else ''}{general}; --report FILE.html shows the rest."
+    cures = (general, flags) if context.options.opt_level < 2 else (flags, general)
+    return f". {blame}: try {', or '.join(filter(None, cures))}; --report FILE.html shows the rest."
 
 
 def _general_cure(compilation: Compilation) -> str:

@@ -52,9 +52,10 @@ def is_plugin(options: Options) -> bool:
 
 def plugin_entry_points(options: Options) -> list[EntryPoint]:
     """Those of the installed code, other than ours, that a compile runs."""
-    is_installed = isinstance(options.target, str) and options.target in target_names()
+    is_installed = options.given_target is None and options.target in target_names()
     target = [entry_point(options.target)] if is_installed and not is_built_in(options.target) else []
-    return [*target, *map(_pass_entry_point, options.add_pass)]
+    given = {step.name for step in options.given_passes}
+    return [*target, *(_pass_entry_point(name) for name in options.add_pass if name not in given)]
 
 
 def entry_point(name: str) -> EntryPoint:

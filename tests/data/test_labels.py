@@ -98,3 +98,11 @@ def test_the_files_that_a_data_yaml_depends_on_include_its_labels(workspace):
     toys.write_yolo_labels(toys.scenes("valid/images", 2))
     Path("data.yaml").write_text("val: ../valid/images\n")
     assert {file.name for file in files_read(Path("data.yaml"))} >= {"data.yaml", "scene0_1.png", "scene0_1.txt"}
+
+
+def test_yolo_labels_of_other_pictures_exit_2(workspace):
+    onnx.save(toys.square_detector(), "m.onnx")
+    toys.scenes("images", 4)
+    toys.write_yolo_labels({Path("images/other.png"): []})
+    done = qcompile(f"m.onnx --eval images {toys.PIXELS}")
+    assert done.status == 2 and "other.txt and the labels beside it are for none" in done.err

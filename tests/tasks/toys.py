@@ -95,7 +95,7 @@ def write_yolo_labels(labelled):
 def coco_labels(labelled, ids=(1, 2, 5)):
     images = [{"id": 7 * i, "file_name": file.name, "width": 128, "height": 96} for i, file in enumerate(labelled)]
     annotations = [
-        {"image_id": image["id"], "category_id": ids[colour], "bbox": box}
+        {"image_id": image["id"], "category_id": ids[colour], "bbox": box, "iscrowd": "0"}
         for image, squares in zip(images, labelled.values())
         for colour, *box in squares
     ]

@@ -76,7 +76,7 @@ def _row(annotation: Any, sizes: dict[Any, list[float]], categories: dict[int, s
     if min(width, height) < 0 or not math.isfinite(left + top + width + height):
         raise UsageError(f"{where}: a bbox is left, top, width and height, not {annotation['bbox']}")
     corners = np.divide([left, top, left + width, top + height], sizes[image])
-    return category, corners, where, bool(annotation.get("iscrowd"))
+    return category, corners, where, bool(int(annotation.get("iscrowd") or 0))
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -86,7 +86,11 @@ def _boxes(files: Sequence[Path], root: Path | None, named: Path | None, has_key
     if listing and listing.is_file():
         return _for_each(files, coco.boxes_by_file(listing, files), listing)
     texts = [yolo.label_file(file, named) for file in files]
-    return [yolo.read_boxes(text, has_keypoints) for text in texts] if any(texts) else None
+    if any(texts):
+        return [yolo.read_boxes(text, has_keypoints) for text in texts]
+    if others := _directly_in(named or yolo.label_folder(files[0]), ".txt"):
+        raise UsageError(f"{others[0]} and the labels beside it are for none of the pictures, such as {files[0]}")
+    return None
 
 
 def _masks(files: Sequence[Path], root: Path | None, named: Path | None) -> Sequence[Mask] | None:

@@ -35,12 +35,17 @@ def split_lists(description: Path) -> list[Path]:
     return [_locate(description, table, *pair) for pair in entries if str(pair[1]).lower().endswith(".txt")]
 
 
-def label_file(picture: Path, folder: Path | None = None) -> Path | None:
-    """In `labels` where the picture is in `images`, or beside it, or else in a folder that the user named."""
-    parts = list(Path(os.path.abspath(picture)).with_suffix(".txt").parts)  # noqa: PTH100 (`images` is often a link)
-    places = [Path(*parts[:i], "labels", *parts[i + 1 :]) for i in reversed(range(len(parts))) if parts[i] == "images"]
-    places = [folder / parts[-1]] if folder else [*places[:1], picture.with_suffix(".txt")]
-    return next(filter(Path.is_file, places), None)
+def label_folder(picture: Path) -> Path | None:
+    """Its own, with `labels` in place of the last `images`."""
+    parts = Path(os.path.abspath(picture)).parent.parts  # noqa: PTH100 (`images` is often a link)
+    places = [Path(*parts[:i], "labels", *parts[i + 1 :]) for i, part in enumerate(parts) if part == "images"]
+    return places[-1] if places else None
+
+
+def label_file(picture: Path, named: Path | None = None) -> Path | None:
+    """In the folder that the user named, or else in the picture's folder of labels or beside it."""
+    folders = [named] if named else filter(None, [label_folder(picture), picture.parent])
+    return next(filter(Path.is_file, (f / (picture.stem + end) for f in folders for end in (".txt", ".TXT"))), None)
 
 
 def read_boxes(path: Path | None, has_keypoints: bool) -> Boxes:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from qcompiler.data.samples import Samples
 from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches.candidates import Candidates, Score
-from qcompiler.ir import Graph
-from qcompiler.quantization.frontier import Plan
+from qcompiler.ir import Graph, Precision, ops
+from qcompiler.quantization.frontier import Frontier, Plan
 from qcompiler.quantization.mixed_precision import raise_nodes
 from qcompiler.target.target import Context, Pass
 from qcompiler.tasks.exam import Exam
@@ -27,6 +27,8 @@ def hold_the_metric(
     """
     exam, data, candidates = context.exam, context.data, Candidates(graph, finishing, context)
     assert exam is not None
+    if not promised and not present.ruined:
+        candidates.plans = [pair for pair in candidates.plans if _is_still_quantized(*pair)]
     if not candidates.plans:
         return None
     trials, top = Trials(context), candidates.top
@@ -50,6 +52,13 @@ def hold_the_metric(
         data.mark_seen(Samples(exam.samples.loaders[: exam.held_out]))
     frontier, plan = candidates.plans[candidate]
     return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue"), plan
+
+
+def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
+    """Whether at least half of the layers multiply in integers. Nobody who asked for int8 wants less."""
+    layers = filter(ops.is_heavy, frontier.graph.nodes)
+    precisions = [frontier.raised_to[node] if node in plan.raised else node.precision for node in layers]
+    return 2 * precisions.count(Precision.FLOAT) <= len(precisions)
 
 
 def _kept(exam: Exam, trials: Trials) -> Score:

@@ -42,7 +42,7 @@ function drawVerdict() {
     html("div", { class: "cards" }, report.task && taskCard(report.task), report.device && deviceCard(report.device)),
     report.file.refusal && html("div", { class: "card ruined" }, html("b", {}, "This file was not written: "), report.file.refusal),
     html("div", { class: "cards" }, report.outputs.map(outputCard)),
-    report.warnings.map((warning) => html("div", { class: "card noisy" }, html("b", {}, "Warning: "), warning)),
+    report.warnings.filter((warning) => !report.file.refusal?.includes(warning)).map((warning) => html("div", { class: "card noisy" }, html("b", {}, "Warning: "), warning)),
     html("ul", { class: "quiet" }, [`checked: ${report.basis}`, ...selected, ...report.notes, ...origins()].map((line) => html("li", {}, line))),
   );
 }
