@@ -30,6 +30,7 @@ def test_the_summary_counts_selections_and_scores_outputs():
     status, out, err = qcompile("m.onnx --calib m.npz --keep-float until:relu --strict --fail-under 10")
     assert (status, err) == (0, "")
     assert "--keep-float until:relu: 2 source nodes" in out
+    assert "SQNR     y: " in out
     assert "--integer-only" in out
 
 

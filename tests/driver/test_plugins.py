@@ -1,6 +1,7 @@
 """A plugin's own options, and its passes in other people's targets."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def plugin(workspace, monkeypatch):
         f"[qcompiler.backends]\ntuned = {module}:TARGET\n[qcompiler.passes]\nsign = {module}:sign\n"
     )
     (site / f"{module}.py").write_text(PLUGIN)
-    monkeypatch.syspath_prepend(site)
+    monkeypatch.setattr("sys.path", [*sys.path, str(site)])  # not first, which is where Python puts the script's folder
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=":")
     stage(classifier())
     return site / f"{module}.py"
