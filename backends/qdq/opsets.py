@@ -31,6 +31,7 @@ def downgrade(node: Node, opset: int) -> bool:
         op == node.op and node.attr(key) == value and opset < since for (op, key, value), since in _NEWER_VALUES.items()
     ):
         return False
+    node.attrs.pop("_definition", None)  # which stands in for it at the IR's opset, and is spelt for that
     _drop_defaults(node)
     since, edit = _EDITS.get(node.op, (0, None))
     if edit and opset < since and not edit(node):

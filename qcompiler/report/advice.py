@@ -15,7 +15,6 @@ from qcompiler.target.target import Context
 from qcompiler.validation.validate import FLOAT_DB, Validation, complaints, poor_outputs
 
 _MOST_FLAGS = 6
-_DOMINANT = 0.5  # of the noise
 _MOST_FALLBACKS = 4
 
 
@@ -94,10 +93,9 @@ def _remedy(compilation: Compilation) -> str:
     if not any(shares.values()):
         return f". Try {general}, and --report FILE.html to see where it goes."
     worst = max(shares, key=shares.__getitem__)
-    # A few nodes seldom cure what -O2 would.
-    futile = context.options.opt_level < 2 and shares[worst] < _DOMINANT * sum(shares.values())
-    flags = "" if futile else " ".join(_flags(worst, compilation))
+    flags = " ".join(_flags(worst, compilation))
     blame = f"{worst.label} adds {shares[worst] / sum(shares.values()):.0%} of the noise"
+    # A few nodes seldom cure as much as -O2 does.
     cures = (general, flags) if context.options.opt_level < 2 else (flags, general)
     return f". {blame}: try {', or '.join(filter(None, cures))}; --report FILE.html shows the rest."
 

@@ -11,6 +11,7 @@ TOLERATED_DROP = 1.0  # points, unless --max-drop says otherwise
 ROUNDING = 0.005
 _RUINED_SHARE, _SURELY_LOST_SHARE = 0.25, 0.05  # of the source's figure
 _RUINED_POINTS = 5.0
+_MOST_DOUBT = 1.5
 _MISLABELLED_SHARE = 0.6  # of what the source's own confidence promises
 
 
@@ -93,7 +94,8 @@ class TaskScore:
 
     @property
     def poor(self) -> bool:
-        return self.decides and self.drop.shown > self.tolerated + ROUNDING
+        """Just over the bar may be the luck of the samples, which is worth neither a warning nor a slower file."""
+        return self.decides and self.drop.shown > self.tolerated * min(self.drop.luck, _MOST_DOUBT) + ROUNDING
 
     @property
     def ruined(self) -> bool:
