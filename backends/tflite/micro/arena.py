@@ -1,17 +1,16 @@
-"""The size of the arena that TFLite Micro needs for a program, with its reference kernels on a 64-bit machine."""
+"""The size of the arena that TFLite Micro needs for a program, with its reference kernels or CMSIS-NN's."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from qcompiler.backends.tflite.micro.scratch import Kernels, scratch_bytes
 from qcompiler.backends.tflite.program import Operator, Slot, Subgraph
 
 _ALIGNMENT = 16
-# Upper bounds on the interpreter's records, which last for its whole life or while it prepares.
+# Upper bounds on the interpreter's records on a 64-bit machine, which last for its whole life or while it prepares.
 _FIXED, _PER_TENSOR, _PER_OPERATOR, _PER_SCALE = 2048, 96, 320, 8
 _LOOKUP_TABLES = {"SOFTMAX": 2064}
-# Bytes of scratch for each element of the output.
-_ACCUMULATORS = {"MEAN": 4, "SUM": 4, "TRANSPOSE_CONV": 8}
 
 
 @dataclass
@@ -24,26 +23,34 @@ class _Buffer:
 
 def arena_bytes(subgraphs: Sequence[Subgraph]) -> int:
     """In whole KiB."""
-    total = _FIXED + sum(_planned(_buffers(subgraph)) + _records(subgraph) for subgraph in subgraphs)
+    total = _FIXED + sum(_tensors(subgraph) + _records(subgraph) for subgraph in subgraphs)
     return math.ceil(total / 1024) * 1024
 
 
-def _aligned(slot: Slot, itemsize: int = 0) -> int:
-    return math.ceil(math.prod(slot.shape) * (itemsize or slot.dtype.itemsize) / _ALIGNMENT) * _ALIGNMENT
+def _tensors(subgraph: Subgraph) -> int:
+    """The planner is greedy, so smaller buffers do not always make a smaller plan: each set of kernels is planned."""
+    return max(_planned(_buffers(subgraph, kernels)) for kernels in Kernels)
+
+
+def _rounded(size: int) -> int:
+    return math.ceil(size / _ALIGNMENT) * _ALIGNMENT
+
+
+def _aligned(slot: Slot) -> int:
+    return _rounded(math.prod(slot.shape) * slot.dtype.itemsize)
 
 
 def _operands(operator: Operator) -> list[Slot]:
     return [slot for slot in (*operator.inputs, *operator.outputs) if slot]
 
 
-def _buffers(subgraph: Subgraph) -> list[_Buffer]:
+def _buffers(subgraph: Subgraph, kernels: Kernels) -> list[_Buffer]:
     live, scratch = {slot: _Buffer(_aligned(slot), -1, -1) for slot in subgraph.inputs}, []
     for time, operator in enumerate(subgraph.operators):
         for slot in _operands(operator):
             if slot.data is None:
                 live.setdefault(slot, _Buffer(_aligned(slot), time, time)).last = time
-        if operator.code in _ACCUMULATORS:
-            scratch.append(_Buffer(_aligned(operator.outputs[0], _ACCUMULATORS[operator.code]), time, time))
+        scratch += [_Buffer(_rounded(size), time, time) for size in scratch_bytes(operator, kernels) if size]
     for slot in live.keys() & subgraph.outputs:
         live[slot].last = len(subgraph.operators)
     return [*live.values(), *scratch]

@@ -1,11 +1,11 @@
-"""TFLite Micro's kernels, and LiteRT's op table narrowed to them."""
+"""TFLite Micro's kernels, with CMSIS-NN's limits on them, and LiteRT's op table narrowed to those."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qcompiler.backend import Builder, Node, OpRule, Precision, Replacement
+from qcompiler.backend import Builder, Node, OpRule, Precision, Replacement, ops
 from qcompiler.backends.tflite.narrowing import narrowed
 from qcompiler.backends.tflite.ops import RULES
 from qcompiler.backends.tflite.program import Operator
@@ -35,19 +35,20 @@ _TYPES = {
     "float32 int8 uint8 int16 int32 int64 bool": "BROADCAST_TO IF RESHAPE REVERSE_V2 SHAPE WHILE",
 }
 _DATA_INPUT = {"SELECT_V2": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
-_RANKS = {"STRIDED_SLICE": 4} | dict.fromkeys(
-    ("BATCH_MATMUL", "BROADCAST_TO", "DIV", "PAD", "PADV2", "SLICE", "TRANSPOSE"), 5
-)
+_RANKS = dict.fromkeys(("BROADCAST_TO", "DIV", "PAD", "PADV2", "SLICE"), 5)
+_RANKS |= dict.fromkeys(("BATCH_MATMUL", "MAXIMUM", "MINIMUM", "STRIDED_SLICE", "TRANSPOSE"), 4)
 _MOST_AXES, _MOST_JOINED = 6, 10
 
 # The same limits by ONNX op, where a row can state them.
 _NO_ROW = (
     "ArgMax ArgMin BitCast BitwiseXor Gelu Loop Mod NonMaxSuppression NonZero "
-    "Pow Range ReduceProd ScatterND Sign Tile TopK"
+    "Pow Range ReduceMin ReduceProd ScatterND Sign Tile TopK"
 )
 _NO_INTEGERS = "Exp Log"
 _NO_INT16 = "Ceil Cos Floor Gather HardSwish Reciprocal ReduceMax ReduceMin Round Sin Sqrt"
-_ROW_RANKS = {"Expand": 5, "Slice": 4, "Transpose": 5}
+_CLAMPING = "Clip Log Max Min Rsqrt Sigmoid Tanh"  # these may take a MAXIMUM or a MINIMUM
+_REDUCING = "ReduceMax ReduceMean ReduceSum"  # older kernels reduce two axes, and four have no more than two runs
+_ROW_RANKS = {"Expand": 5} | dict.fromkeys(f"MatMul Slice Transpose {_CLAMPING} {_REDUCING}".split(), 4)
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def objection(operator: Operator) -> str | None:
         return f"TFLite Micro's {code} cannot give {result}"
     if code.startswith("GATHER") and operator.inputs[1] and operator.inputs[1].dtype != np.int32:
         return f"TFLite Micro's {code} takes only int32 indices"
+    if code == "RESIZE_NEAREST_NEIGHBOR" and operator.options.get("HalfPixelCenters"):
+        return f"an older TFLite Micro's {code} ignores half-pixel centres"
     if code == "CONCATENATION" and len(operator.inputs) > _MOST_JOINED:
         return f"TFLite Micro joins at most {_MOST_JOINED} tensors"
     rank = max(len(slot.shape) for slot in (data, *operator.outputs))
@@ -83,8 +86,8 @@ def objection(operator: Operator) -> str | None:
     return f"TFLite Micro's {code} takes at most {KERNELS[code].max_rank} axes" if too_high else None
 
 
-def _row(op: str, rule: OpRule) -> OpRule:
-    lacking = {Precision.DYNAMIC}
+def micro_row(op: str) -> OpRule:
+    rule, lacking = RULES[op], {Precision.DYNAMIC}
     lacking |= {Precision.INT8, Precision.INT16} if op in _NO_INTEGERS.split() else set()
     lacking |= {Precision.INT16} if op in _NO_INT16.split() else set()
     return replace(
@@ -95,7 +98,24 @@ def _row(op: str, rule: OpRule) -> OpRule:
     )
 
 
-MICRO_RULES: Mapping[str, OpRule] = {op: _row(op, rule) for op, rule in RULES.items() if op not in _NO_ROW.split()}
+def _wrong_on_cmsis(node: Node) -> str | None:
+    """In int16, and in silence."""
+    if node.op == "Conv" and node.attr("group") > 1 and not ops.is_depthwise(node):
+        return "CMSIS-NN ignores the groups of an int16 Conv"
+    if node.op == "Softmax" and node.output.dims[-1] == 1:
+        return "CMSIS-NN's int16 Softmax of one element wraps around to -1"
+    return None
+
+
+def _for_the_cpu(rule: OpRule) -> OpRule:
+    def objects(node: Node) -> str | None:
+        wrong = _wrong_on_cmsis(node) if node.precision is Precision.INT16 else None
+        return wrong or (rule.objects_quantized and rule.objects_quantized(node))
+
+    return replace(rule, objects_quantized=objects)
+
+
+MICRO_RULES: Mapping[str, OpRule] = {op: _for_the_cpu(micro_row(op)) for op in RULES if op not in _NO_ROW.split()}
 
 
 def join_in_groups(b: Builder, node: Node) -> Replacement:

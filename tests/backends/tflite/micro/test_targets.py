@@ -39,12 +39,15 @@ def test_a_cnn_runs_on_micro_in_the_arena_that_it_asks_for():
 
 
 @pytest.mark.parametrize("op", ["Sigmoid", "Tanh"])
+@pytest.mark.parametrize("flag", ["keep_int8", "keep_int16"])
 @pytest.mark.parametrize("step", [1.9, 4.0, 30.0, 1e6])
-def test_a_saturating_function_is_right_on_coarse_steps(op, step):
+def test_a_saturating_function_is_right_on_coarse_steps(op, flag, step):
     pytest.importorskip("tflite_micro")
     proto = model(f"m (float[1,256] x) => (float[1,256] y) {{ y = {op}(x) }}")
     feeds = [{"x": step * np.arange(-128, 128, dtype=np.float32)[None]}]
-    data = build(proto, "tflite-micro", calibration=feeds, opt_level=0, keep_int8=[f"op:{op}"]).data
+    data = build(proto, "tflite-micro", calibration=feeds, opt_level=0, **{flag: [f"op:{op}"]}).data
+    (kernel,) = [operator for operator in tflite_operators(data) if operator["code"] in ("LOGISTIC", "TANH")]
+    assert all(scale <= 2 for scale in kernel["inputs"][0]["scale"])
     actual = kernels.run_tflite(data, feeds[0], "micro")["y"]
     np.testing.assert_allclose(actual, run_onnx(proto, feeds)[0]["y"], atol=0.01)
 
@@ -82,12 +85,28 @@ def test_the_c_array_is_the_aligned_file_whatever_its_names(name, compiler, tmp_
     assert start % 16 == 0 and ctypes.string_at(start, ctypes.c_uint.in_dll(loaded, "g_3_d_size").value) == result.data
 
 
+@pytest.mark.parametrize(("compiler", "suffix"), [("cc", ".c"), ("c++", ".cc")])
+def test_a_header_alone_holds_the_array_for_any_number_of_sources(compiler, suffix, tmp_path):
+    result = build(NET, "tflite-micro", opt_level=0)
+    result.save(tmp_path / "net.h")
+    assert [file.name for file in tmp_path.iterdir()] == ["net.h"]
+    header = (tmp_path / "net.h").read_text()
+    assert "#define G_NET_ARENA_SIZE " in header and "g_net_add_ops" in header
+    # The resolver needs TFLite Micro's own headers.
+    (tmp_path / "net.h").write_text(re.sub(r"#ifdef __cplusplus\n#include.*?#endif", "", header, flags=re.DOTALL))
+    writes = "fwrite(g_net_data, 1, g_net_size, stdout); return (unsigned long)g_net_data % 16;"
+    (tmp_path / f"main{suffix}").write_text(f'#include <stdio.h>\n#include "net.h"\nint main(void) {{ {writes} }}')
+    (tmp_path / f"other{suffix}").write_text('#include "net.h"\n')
+    subprocess.run([compiler, "-Wall", "-Werror", f"main{suffix}", f"other{suffix}"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"], check=True, capture_output=True).stdout == result.data
+
+
 def test_the_header_registers_each_operator_once(tmp_path):
     result = build(NET, "tflite-micro", opt_level=1)
     result.save(tmp_path / "net.cc")
     header, used = (tmp_path / "net.h").read_text(), set(codes(result.data))
     added = re.findall(r"resolver\.Add(\w+)\(\)", header)
-    assert {"Conv2D", "MaxPool2D", "FullyConnected"} <= set(added) and len(added) == len(used)
+    assert {"Conv2D", "MaxPool2D", "Mean"} <= set(added) and len(added) == len(used)
     assert f"MicroMutableOpResolver<{len(used)}>" in header and "#define G_NET_ARENA_SIZE " in header
 
 
