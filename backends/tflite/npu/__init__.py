@@ -1,0 +1,1 @@
+"""Private: the TFLite target for phone NPUs."""
