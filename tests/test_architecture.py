@@ -49,7 +49,7 @@ FLAGS = {
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
         --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
         --fail-under-output --fail-over-size
-        --add-pass --plugin-option
+        --add-pass --plugin-option --chip
     """,
     "inspect": "-q --quiet --strict",
     "compare": f"""
@@ -65,7 +65,7 @@ FLAGS = {
 }
 TARGETS = """
     onnx onnx-qdq onnx-qdq-qnn onnx-qdq-tensorrt tflite-dynamic tflite-ethos-u tflite-fp16 tflite-fp32 tflite-int16x8
-    tflite-int8 tflite-micro tflite-uint8
+    tflite-int8 tflite-micro tflite-npu tflite-uint8
 """
 
 

@@ -44,10 +44,10 @@ def _for_runtime(graph: Graph, context: Context) -> list[Subgraph]:
 
 
 def emit(graph: Graph, context: Context) -> Artifact:
-    return _write(_for_runtime(graph, context), graph, context)
+    return write(_for_runtime(graph, context), graph, context)
 
 
-def _write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
+def write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact:
     for slot in subgraphs[0].outputs:
         slot.alias = graph.echoes.get(slot.name, "")
     major, minor = _oldest_runtime(subgraphs, context.options.runtime_version)

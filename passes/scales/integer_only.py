@@ -14,6 +14,7 @@ from qcompiler.target.target import Context, Stage, graph_pass
 def require_integers(graph: Graph, context: Context) -> None:
     """Under --integer-only, refuse the nodes that have to run in float."""
     floats = [node for node in graph.nodes if not node.precision.static and ops.holds_reals(node)]
+    floats = [node for node in floats if "_float_join" not in node.marks]
     if floats and context.target.integer_only:
         causes = by_cause((node.label, node.reason) for node in floats)
         raise CompileError(

@@ -42,7 +42,7 @@ def configured_target(options: Options) -> Target:
 
 
 def _check_flags(target: Target, options: Options) -> None:
-    for name in ("consumer", "opset", "runtime_version"):
+    for name in ("chip", "consumer", "opset", "runtime_version"):
         if getattr(options, name) is not None and name not in target.options:
             raise UsageError(f"{option_flag(name)} does not apply to {target.name}")
     scheme = target.scheme

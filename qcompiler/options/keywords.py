@@ -50,6 +50,7 @@ class Keywords(TypedDict, total=False):
     for_: Literal["ultralytics", "mediapipe"] | None
     labels: PathLike | None
     runtime_version: str | None
+    chip: str | None
     opset: int | None
     weights: Literal["per-channel", "per-tensor"] | None
     activations: Literal["asymmetric", "symmetric"] | None

@@ -95,6 +95,7 @@ class Options:
 "--labels", "FILE", values.path, "class names, one a line, for labels and --for", is_path=True)
     runtime_version: tuple[int, int] | None = _interface(
         "--runtime-version", "X.Y", values.version, "the oldest TFLite runtime that must load the file")
+    chip: str | None = _interface("--chip", "NAME", values.text, "the NPU whose placement is reported")
     opset: int | None = _interface("--opset", "N", values.integer(13, 27), "the ONNX opset to write; default: 17")
 
     weights: str | None = _quant("--weights", "", ("per-channel", "per-tensor"), "default: per-channel")

@@ -42,8 +42,9 @@ class Target:
     costs: Costs = field(default_factory=Costs)
     decompositions: Mapping[str, Sequence[Rule]] = field(default_factory=dict)  # tried before shared ones
     integer_only: bool = False
+    float_joins: bool = field(default=False, kw_only=True)  # but unlike parts of an output may be joined in float
     static_shapes: bool = False
-    options: frozenset[str] = frozenset()  # which of consumer, opset and runtime_version it takes
+    options: frozenset[str] = frozenset()  # which of chip, consumer, opset and runtime_version it takes
     plugin_options: Sequence[Option[Any]] = field(default=(), kw_only=True)  # its own, for --plugin-option
     # Returns the target as these options change it: an older runtime has fewer kernels.
     configure: Callable[[Target, Options], Target] | None = None

@@ -11,7 +11,15 @@ from qcompiler.rewrites.decompositions.families import DECOMPOSITIONS
 from qcompiler.target.registry import load_target
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
-TARGETS = ("tflite-int8", "tflite-micro", "tflite-ethos-u", "onnx-qdq", "onnx-qdq-tensorrt", "onnx-qdq-qnn")
+TARGETS = (
+    "tflite-int8",
+    "tflite-micro",
+    "tflite-ethos-u",
+    "tflite-npu",
+    "onnx-qdq",
+    "onnx-qdq-tensorrt",
+    "onnx-qdq-qnn",
+)
 _LETTERS = {Precision.INT8: "8", Precision.INT16: "16", Precision.DYNAMIC: "d", Precision.FLOAT: "f"}
 _FOLDED = {"Constant", "Optional", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert"}
 _READ_EARLY = {*_FOLDED, "SplitToSequence", *sequences._READERS, *qoperators._READERS, *normal_form._RULES}

@@ -65,7 +65,7 @@ def project(workspace):
         ("m.onnx --target onnx-qdq -o q.tflite", "--target tflite-int8"),
         ("m.onnx -o net.cc", "--target tflite-micro"),
         ("m.onnx --target tflite-ethos-u -o net.c", "does not write .c files"),
-        (f"{MICRO} -o net.h", "does not write .h files"),
+        (f"{MICRO} -o hand.h", "hand.h was not written by qcompiler"),
         ("m.onnx -o build/", "is a folder"),
         ("m.onnx --report r.json/", "is a folder"),
     ],

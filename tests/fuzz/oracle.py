@@ -108,6 +108,8 @@ def _check_kernels(graph, tensors, kernels):
     """Simulate each integer node on the very inputs that its kernel had, so that no rounding adds up."""
     apart = graph.copy()
     kept = [n for n in apart.nodes if n.wants(0) and n.output.name in tensors]  # the delegate drops unread tensors
+    # Where two reshapes were merged, the file lacks the tensor between them.
+    kept = [n for n in kept if all(t.name in tensors for t in n.inputs if t.name and t.value is None)]
     nodes = [n for n in kept if n.precision is not Precision.FLOAT and not n.bodies]
     if not nodes:
         return
