@@ -10,7 +10,7 @@ from qcompiler.driver.hosting import with_host
 from qcompiler.driver.selection import added_passes, declared_options, with_passes
 from qcompiler.ir import Precision
 from qcompiler.options.plugin_options import check_plugin_options
-from qcompiler.options.table import Options, is_given, option_flag
+from qcompiler.options.table import Options, integer_flag, is_given, option_flag
 from qcompiler.support.errors import UsageError
 from qcompiler.target.blame import guarded
 from qcompiler.target.flaws import check_target
@@ -33,12 +33,20 @@ def configured_target(options: Options) -> Target:
         per_channel=target.scheme.per_channel and options.weights != "per-tensor",
         symmetric=target.scheme.symmetric or options.activations == "symmetric",
     )
-    own, target = target, replace(target, scheme=scheme, integer_only=target.integer_only or options.integer_only)
+    integer_only = target.integer_only or integer_flag(options) is not None
+    own, target = target, replace(target, scheme=scheme, integer_only=integer_only)
     if target.configure:
         target = target.configure(target, options)
         check_target(target, plugin, configured=True)
     _check_kernels(target, own.scheme.symmetric, options)
-    return with_passes(target, added)
+    return with_passes(_in_eight_bits(target) if options.int8_only else target, added)
+
+
+def _in_eight_bits(target: Target) -> Target:
+    rules = {op: replace(rule, precisions=rule.precisions - {Precision.INT16}) for op, rule in target.rules.items()}
+    joins = [rules[op] for op in ("Concat", "Reshape", "Transpose") if op in rules]
+    can_join = target.host is not None or all(Precision.FLOAT in rule.precisions for rule in joins)
+    return replace(target, rules=rules, float_joins=target.float_joins or can_join)
 
 
 def _check_flags(target: Target, options: Options) -> None:
@@ -51,8 +59,11 @@ def _check_flags(target: Target, options: Options) -> None:
         raise UsageError(f"{target.name} has only per-tensor weights{other}")
     if options.activations == "asymmetric" and (scheme.symmetric or scheme.precision is Precision.INT16):
         raise UsageError(f"{target.name} has only symmetric activations")
+    if options.int8_only and scheme.precision is Precision.INT16:
+        raise UsageError(f"{target.name} has int16 activations, so --int8-only cannot apply")
     integers = {
         "--integer-only": options.integer_only,
+        "--int8-only": options.int8_only,
         "--io, --input-type or --output-type": {options.io, options.input_type, options.output_type} - {None, "float"},
         "--keep-int8 or --keep-int16": (options.keep_int8 or options.keep_int16) and not target.quantizes,
     }

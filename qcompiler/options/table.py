@@ -110,6 +110,7 @@ class Options:
     keep_int16: tuple[str, ...] = _quant("--keep-int16", "SEL", _selectors, "as --keep-float", repeats=True)
     keep_int8: tuple[str, ...] = _quant("--keep-int8", "SEL", _selectors, "as --keep-float", repeats=True)
     integer_only: bool = _quant("--integer-only", "", values.switch, "no float op inside; int16 where it is needed")
+    int8_only: bool = _quant("--int8-only", "", values.switch, "no float op and no int16 inside")
     min_sqnr: float | None = _quant(
         "--min-sqnr", "DB", values.number, "raise as little as possible until every output reaches this, or fail")
 
@@ -183,6 +184,11 @@ def is_given(options: Options, name: str) -> bool:
     return value is not None if default is None else bool(value != default)
 
 
+def integer_flag(options: Options) -> str | None:
+    """The one that forbids float ops."""
+    return "--int8-only" if options.int8_only else "--integer-only" if options.integer_only else None
+
+
 def parse_value(name: str, value: Any) -> Any:
     """One option's value, typed on a command line or given as a Python or TOML value."""
     try:
@@ -207,6 +213,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise UsageError("metric and max_drop go together: the metric may fall by at most max_drop")
     if options.metric is None and (options.max_drop or 0) < 0:
         raise UsageError(f"--max-drop is the points that may be lost, so it cannot be {options.max_drop:g}")
+    if options.int8_only and (options.keep_float or options.keep_int16 or options.fixed_range == "float"):
+        raise UsageError("--int8-only forbids the float or int16 ops that were asked for")
     if options.integer_only and (options.keep_float or options.fixed_range == "float"):
         raise UsageError("--integer-only forbids the float ops that were asked for; --keep-int16 can stand in for them")
     if options.labels and not options.consumer and options.calib is None and options.eval is None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.options.table import integer_flag
 from qcompiler.support.errors import listing
 from qcompiler.target.target import Context
 
@@ -15,22 +16,28 @@ def objection_to(node: Node, precision: Precision, context: Context) -> str | No
     """Why the node cannot run at this precision."""
     rule = context.rule(node)
     if precision is Precision.FLOAT:
-        return "--integer-only forbids float" if context.target.integer_only else None
+        return _no_float(context) if context.target.integer_only else None
     if node.fragile in _EXACT:
         return f"it is part of a {node.fragile}, which must be exact"
     if precision is Precision.DYNAMIC and is_lookup(node):
         return objection_to(node, Precision.FLOAT, context)
+    if precision is Precision.INT16 and context.options.int8_only:
+        return "--int8-only forbids int16"
     if precision not in rule.precisions:
         return node.fallback or f"{context.target.name} has no {precision} kernel for {node.op}"
     if node.op in ops.OUTPUT_CHANNEL_AXIS and not ops.has_weights(node):
         return "its weights are not constant"
     if precision is Precision.DYNAMIC and context.target.integer_only:
-        return "--integer-only forbids float"
+        return _no_float(context)
     before, node.precision = node.precision, precision
     try:
         return rule.objects_quantized(node) if rule.objects_quantized else None
     finally:
         node.precision = before
+
+
+def _no_float(context: Context) -> str:
+    return f"{integer_flag(context.options) or context.target.name} forbids float"
 
 
 def is_lookup(node: Node) -> bool:

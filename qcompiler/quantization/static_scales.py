@@ -5,7 +5,16 @@ from qcompiler.options.table import is_given, option_flag
 from qcompiler.support.errors import UsageError, listing
 from qcompiler.target.target import Context
 
-_STATIC_FLAGS = ("integer_only", "keep_int8", "keep_int16", "pixel_input", "activations", "ranges", "fixed_range")
+_STATIC_FLAGS = (
+    "integer_only",
+    "int8_only",
+    "keep_int8",
+    "keep_int16",
+    "pixel_input",
+    "activations",
+    "ranges",
+    "fixed_range",
+)
 
 
 def usual_precision(graph: Graph, context: Context) -> Precision:

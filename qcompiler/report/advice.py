@@ -6,6 +6,7 @@ from qcompiler.analysis.noise import node_noise
 from qcompiler.analysis.sensitivity import measure_sensitivity
 from qcompiler.ir import Node, ops
 from qcompiler.ir.walks import reachable
+from qcompiler.options.table import integer_flag
 from qcompiler.quantization.static_scales import describe_uncalibrated
 from qcompiler.report.compilation import Compilation
 from qcompiler.report.suspects import raising_flags, sharing_its_scale
@@ -108,7 +109,7 @@ def _general_cure(compilation: Compilation) -> str:
     if compilation.context.data.synthetic:
         return "--calib"
     if task and task.poor and compilation.rescuable:  # which has raised all that helps
-        return "it without --integer-only" if options.integer_only else "more --calib samples"
+        return f"it without {flag}" if (flag := integer_flag(options)) else "more --calib samples"
     return "--max-drop 1" if task and task.poor else "--min-sqnr 20"
 
 

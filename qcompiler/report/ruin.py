@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from qcompiler.options.table import integer_flag
 from qcompiler.report.advice import why_no_task
 from qcompiler.report.compilation import Compilation
 from qcompiler.tasks.exam import promises_a_drop
@@ -57,6 +58,6 @@ def _cures(compilation: Compilation) -> Iterator[str]:
     if any(tensor.quant and not tensor.pinned for tensor in (*graph.inputs, *graph.outputs)):
         yield "One scale may not hold an integer input or output: try --io float, or cut it in parts with --outputs."
     if target.integer_only:
-        yield f"Float ops could save it, which {'--integer-only' if options.integer_only else target.name} forbids."
+        yield f"Float ops could save it, which {integer_flag(options) or target.name} forbids."
     if options.keep_int8 or options.keep_int16 or options.fixed_range != "auto":
         yield "Nodes that --keep-int8, --keep-int16 or --fixed-range settle are never raised."

@@ -7,6 +7,7 @@ from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches import trials
 from qcompiler.driver.searches.candidates import TUNING_SAMPLES, Candidates, Score
 from qcompiler.ir import Graph
+from qcompiler.options.table import integer_flag
 from qcompiler.quantization.mixed_precision import adopt
 from qcompiler.support.errors import CompileError
 from qcompiler.target.target import Context, Pass
@@ -60,7 +61,7 @@ def _reach(graph: Graph, finishing: Sequence[Pass], context: Context, goal: _Goa
     candidates = Candidates(graph, finishing, context)
     best = max(reached, candidates.score(candidates.top, goal.score)) if candidates.plans else reached
     if best < goal.least:
-        limit = "--integer-only allows" if context.target.integer_only else "the flags allow"
+        limit = f"{flag} allows" if (flag := integer_flag(context.options)) else "the flags allow"
         raise CompileError(
             f"{goal.flag} is out of reach: with all raised that {limit}, it gets to {best:.4g}{goal.unit}"
         )
