@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from qcompiler.data.inputs import Feeds, Input
-from qcompiler.data.labels.indexes import has_two_splits
+from qcompiler.data.labels.indexes import is_yolo_data
 from qcompiler.data.reading import DEFAULT_MOST, read_samples
 from qcompiler.data.samples import Samples
 from qcompiler.data.synthetic import Assumption, assume, drawn_samples
@@ -102,7 +102,7 @@ def _digest(sample: Feeds) -> bytes:
 def load_dataset(model_inputs: Sequence[Input], options: Options, scratch: Path, precision: Precision) -> Dataset:
     """Where passes will learn from the samples, some are held out of them, unless --eval gives others."""
     scored_from, most = options.eval, None
-    if scored_from is None and has_two_splits(options.calib):
+    if scored_from is None and is_yolo_data(options.calib):
         scored_from, most = options.calib, _MOST_OF_A_SPLIT
     scored = None if scored_from is None else read_samples(scored_from, model_inputs, options, scratch, most, "val")
     if options.calib is None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler.data.labels import files_read
+from qcompiler.data.labels.coco import is_coco
 from qcompiler.driver.extensions import C_SOURCES, model_misnamed, record_misnamed
 from qcompiler.frontends.onnx_file import named_data_files
 from qcompiler.options.table import Options
@@ -74,7 +75,9 @@ def dumps_of(options: Options, target: Target, folder: Path, others: Iterable[Us
 
 
 def record_use(path: Path, role: str) -> Use:
-    return Use(path, role, objection=record_misnamed(path, role))
+    holds_labels = path.suffix.lower() == ".json" and path.is_file() and is_coco(path)
+    loss = f"{path} holds annotations, which {role} would replace; name another file" if holds_labels else None
+    return Use(path, role, objection=record_misnamed(path, role) or loss)
 
 
 def model_uses(path: Path, names: Iterable[str], target: Target, whose: str = "") -> list[Use]:

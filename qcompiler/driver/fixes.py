@@ -20,7 +20,7 @@ from qcompiler.scoring.sqnr import GOOD_DB
 from qcompiler.support.errors import CompileError
 from qcompiler.target.target import Context
 from qcompiler.tasks.score import TOLERATED_DROP
-from qcompiler.validation.validate import complaints
+from qcompiler.validation.validate import Validation, complaints
 
 _RAISED_TOGETHER = 3
 _LEAST_GAIN_DB, _LEAST_GAIN_SHARE = 1.0, 0.2
@@ -43,10 +43,10 @@ def try_fixes(model: Any, source: Graph, prepared: Context, poor: Compilation) -
             context = replace(prepared, options=options, data=prepared.data.afresh(), warnings=[], notes=[])
             context = replace(context, selections=resolve_selectors(source, options))
             tried = run_stages(source.copy(), choose_passes(context.target, options), context)
-            if tried.validation.scores and _gains(poor, tried):
+            if tried.validation.scores and (gain := _gain(poor.validation, tried.validation)) >= 1:
                 slowdown = finished_cost(tried.graph, tried.context) / time - 1
                 fix = Fix(summary, command_line(model, options), tried.validation, tried.size / poor.size - 1, slowdown)
-                fixes.append((_badness(tried), fix))
+                fixes.append((-gain, fix))
                 if not complaints(tried.validation, tried.context):
                     break
     return [fix for _, fix in sorted(fixes, key=lambda pair: pair[0])]
@@ -70,13 +70,8 @@ def _candidates(poor: Compilation) -> Iterator[tuple[str, Options]]:
             yield "The worst nodes in float", replace(options, keep_float=(*options.keep_float, *selectors))
 
 
-def _badness(compilation: Compilation) -> float:
-    validation = compilation.validation
-    if validation.task and validation.task.decides:
-        return validation.task.drop.shown
-    return -min((score.sqnr_db for score in validation.scores), default=0)
-
-
-def _gains(poor: Compilation, tried: Compilation) -> bool:
-    by_task = poor.validation.task and poor.validation.task.decides
-    return _badness(poor) - _badness(tried) >= (_LEAST_GAIN_SHARE * _badness(poor) if by_task else _LEAST_GAIN_DB)
+def _gain(poor: Validation, tried: Validation) -> float:
+    """In what was complained of, as a multiple of the least that is worth showing."""
+    if poor.task and poor.task.poor and tried.task:
+        return (1 - tried.task.drop.shown / poor.task.drop.shown) / _LEAST_GAIN_SHARE
+    return (tried.worst_of(poor.unexcused) - poor.worst_of(poor.unexcused)) / _LEAST_GAIN_DB

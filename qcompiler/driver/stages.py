@@ -86,13 +86,13 @@ def _held_to_the_task(first: Compilation, finishing: list[Pass], inspector: Insp
 
 def _rescued(first: Compilation, finishing: list[Pass], inspector: Inspector) -> Compilation:
     context, graph = first.context, first.planned.copy()
-    before = min(score.sqnr_db for score in first.validation.unexcused)
+    before = first.validation.worst_of(first.validation.unexcused)
     with inspector.timed("rescue"):
         found = rescue(graph, finishing, context, before)
     if found is None:
         return first
     second, (raised, plan) = _finish(graph, finishing, context, inspector, rescuable=True), found
-    after = min(score.sqnr_db for score in second.validation.measured)
+    after = second.validation.worst_of(first.validation.unexcused)
     figures = (
         "on synthetic inputs it was ruined" if second.validation.drawn else f"{before:.1f} dB became {after:.1f} dB"
     )

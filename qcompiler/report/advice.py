@@ -59,11 +59,10 @@ def advise_on_task(validation: Validation, context: Context) -> None:
     task, named = validation.task, context.options.task not in (None, "none")
     if named and task is None and not context.options.no_verify:
         context.warn(f"the task has no figure: {why_no_task(context)}")
-    if task and task.drop.mislabelled:
+    if task and task.doubts_labels:
         context.warn(
-            f"the labels do not seem to fit: the source gets {task.drop.source:.1f} {task.metric}, where its own "
-            f"confidence promises {task.drop.promised:.0f}. Check the classes' order, --mean, --std, --bgr and "
-            f"--resize. The file is judged without them: it loses about {task.drop.estimate:.1f} points."
+            f"the labels do not seem to fit: the source gets only {task.drop.source:.1f} {task.metric} on them. Check "
+            "the classes' order, --mean, --std, --bgr and --resize. The file is judged without them."
         )
 
 

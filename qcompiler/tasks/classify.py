@@ -28,6 +28,8 @@ class Classify(Task):
 
     name = "classify"
     metric = "top-1"
+    label_kind: ClassVar[LabelKind | None] = "text"
+    least_delivered = 0.5
     # Label smoothing leaves a model less sure than it is right, which would understate every loss. So its
     # probabilities are sharpened until they promise what classifiers that people ship achieve.
     usual_accuracy = 0.8
@@ -39,7 +41,8 @@ class Classify(Task):
         self.judged = [self.output]
         self.examples = np.concatenate([self._rows(each) for each in model.examples[self.output]])
         self.scores = self._scores()
-        self.classes, self.is_confident = max(self.examples.shape[-1], 2), self.scores.are_confident
+        self.classes = max(self.examples.shape[-1], 2)
+        self.is_confident = self.scores.are_confident and odds.have_several_winners(self.examples)
 
     def _scores(self) -> odds.Scores:
         return odds.Scores.of(self.examples, self.model.last_ops[self.output])
@@ -65,13 +68,15 @@ class Classify(Task):
         rows, last_op, first = self.examples, self.model.last_ops[self.output], self.model.examples[self.output][0]
         if rows.shape[-1] < 2 or first.size != first.shape[0] * rows.shape[-1] or not np.isfinite(rows).all():
             return False
-        if last_op in ("Softmax", "LogSoftmax") or odds.sum_to_one(rows):
+        if last_op in ("Softmax", "LogSoftmax"):  # a quantized one loses the small probabilities
+            return bool(0.6 < (rows if last_op == "Softmax" else np.exp(rows)).sum(-1).mean() < 1.1)
+        if odds.sum_to_one(rows):
             return True
         if not odds.have_clear_winners(rows):
             return False
         if _NAMED_AS_CLASSES.search(self.output) or len(self.model.class_names) == rows.shape[-1]:
             return True
-        return self._stand_out(rows) if rows.shape[-1] >= _MANY_CLASSES else self._compete(rows)
+        return self._stand_out(rows) if rows.shape[-1] >= _MANY_CLASSES else odds.compete(rows)
 
     @staticmethod
     def _stand_out(rows: Array) -> bool:
@@ -80,16 +85,10 @@ class Classify(Task):
         depths = (rows.mean(-1) - rows.min(-1)) / (rows.std(-1) + 1e-12)
         return bool(np.median(heights) > max(math.sqrt(2 * math.log(rows.shape[-1])), 1.25 * np.median(depths)))
 
-    @staticmethod
-    def _compete(rows: Array) -> bool:
-        """Cross-entropy raises one logit as it lowers the others, so their sum hardly varies."""
-        varied = len(set(rows.argmax(-1))) > 1 and len(rows) > 3
-        return varied and bool(rows.mean(-1).var() * rows.shape[-1] < rows.var(0).mean() / 4)
-
     def read(self, outputs: Feeds, inputs: Feeds) -> Array:
         output = outputs[self.output]
-        rows = self._rows(output)
-        return self.scores.probabilities(rows[real_tokens(output, inputs).ravel()] if output.ndim == 3 else rows)
+        rows, are_tokens = self._rows(output), output.ndim == 3 and output.shape[-1] > 1
+        return self.scores.probabilities(rows[real_tokens(output, inputs).ravel()] if are_tokens else rows)
 
     def as_truth(self, answer: Array) -> Array:
         return np.asarray(answer.argmax(-1))
@@ -131,7 +130,7 @@ class Classify(Task):
 class NextToken(Classify):
     name = "text"
     metric = "next-token top-1"
-    label_kind: ClassVar[LabelKind | None] = None
+    label_kind = None
     least_spread = 1.0
     sharpenings = (1,)  # a language model is as unsure as it should be
 
@@ -162,7 +161,9 @@ def _sums(answer: Array, source: Array) -> list[float]:
 
 def class_numbers(labels: Sequence[Text], classes: int, model: Model) -> list[int] | None:
     """By the classes' names, or as numbers, or in sorted order as torchvision's ImageFolder has them."""
-    texts, known = {label.text for label in labels}, {_plain(name): i for i, name in enumerate(model.class_names)}
+    texts, names = {label.text for label in labels}, list(enumerate(model.class_names))
+    synsets = {name.split()[0]: number for number, name in names if re.match(r"n\d+ ", name)}  # ImageNet's list
+    known = synsets | {_plain(name): number for number, name in names}
     numbered = {text: int(match[1]) for text in texts if (match := re.fullmatch(r"(\d+)(\.0*)?", text))}
     if named := {text: known[_plain(text)] for text in texts if _plain(text) in known}:
         numbers = named if len(named) >= len(numbered) else numbered

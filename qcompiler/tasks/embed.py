@@ -1,11 +1,14 @@
 """Embeddings, which are judged by the neighbours that they find."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from qcompiler.data.framing import Frame
 from qcompiler.data.inputs import Feeds
+from qcompiler.data.labels import Label, Text
 from qcompiler.ir import Array
 from qcompiler.tasks.probabilities import finite
 from qcompiler.tasks.task import Model, Task, Unsuitable
@@ -14,6 +17,7 @@ from qcompiler.tasks.tokens import real_tokens
 _NAMED_AS_EMBEDDINGS = re.compile(r"(?i)embed|last_hidden|pooler")
 _NEIGHBOURS = 10
 _FEWEST_FEATURES = 16
+_LARGEST_SHARE = 0.75
 Record = tuple[Array, Array | str]  # a vector, with the source's or with a label
 
 
@@ -22,6 +26,7 @@ class Embed(Task):
 
     name = "embed"
     metric = "neighbour recall"
+    label_kind = "text"
     folds = 16
     least_spread = 0.5
 
@@ -43,6 +48,11 @@ class Embed(Task):
     def read(self, outputs: Feeds, inputs: Feeds) -> Array:
         output = finite(outputs[self.output]).astype(np.float64)
         return _unit(output[real_tokens(output, inputs)].mean(0) if output.ndim == 3 else output.ravel())
+
+    def truths(self, labels: Sequence[Label], frames: Sequence[Frame]) -> list[str] | None:
+        """Where one label has nearly all samples, any neighbour shares it; where each has one, none can."""
+        texts = [label.text for label in labels if isinstance(label, Text)]
+        return texts if 1 < max(Counter(texts).values()) <= _LARGEST_SHARE * len(texts) else None
 
     def compare(self, answer: Array, truth: Array | str) -> Record:
         return answer, truth

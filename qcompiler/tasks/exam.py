@@ -74,6 +74,8 @@ def set_exam(graph: Graph, data: Dataset, reference: Reference, options: Options
         return None
     others = data.fit.spread(_MOST_FOR_A_GOAL - len(data.validation)) if data.held_out else Samples()
     samples, names = Samples(data.validation.loaders + others.loaders), [*data.validation.names, *others.names]
+    if promises_a_drop(options) and len(samples) < _STUDIED:
+        raise UsageError(f"--max-drop cannot be judged on {len(samples)} samples: give at least {_STUDIED}")
     try:
         model = _describe(graph, data, samples.spread(_STUDIED), reference, options)
     except CannotCompare as error:

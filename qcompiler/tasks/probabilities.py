@@ -45,6 +45,17 @@ def have_clear_winners(rows: Array) -> bool:
     return bool(in_range and np.quantile(best - second, 0.75) >= _CLEAR_MARGIN)
 
 
+def have_several_winners(rows: Array) -> bool:
+    """If one always wins, the others may be in use for something else."""
+    return rows.shape[-1] == 1 or len(np.unique(rows.argmax(-1))) > 1
+
+
+def compete(rows: Array) -> bool:
+    """Cross-entropy raises one logit as it lowers the others, so their sum hardly varies."""
+    steady = rows.mean(-1).var() * rows.shape[-1] < rows.var(0).mean() / 4
+    return len(rows) > 3 and have_several_winners(rows) and bool(steady)
+
+
 @dataclass(frozen=True)
 class Scores:
     """How an output's rows become probabilities. A row of one number is the second class's, of two."""

@@ -12,7 +12,6 @@ ROUNDING = 0.005
 _RUINED_SHARE, _SURELY_LOST_SHARE = 0.25, 0.05  # of the source's figure
 _RUINED_POINTS = 5.0
 _MOST_DOUBT = 1.5
-_MISLABELLED_SHARE = 0.6  # of what the source's own confidence promises
 
 
 @dataclass(frozen=True)
@@ -33,15 +32,17 @@ class Drop:
     source: float | None = None  # with labels
     file: float | None = None
     interval: tuple[float, float] = (0.0, 0.0)  # of `points`, at 95%
+    mislabelled: bool = False  # the source does little better than chance, and then a ruined file loses nothing
 
     @property
     def points(self) -> float:
         return self.estimate if self.source is None or self.file is None else self.source - self.file
 
     @property
-    def mislabelled(self) -> bool:
-        """Against labels that do not fit, a ruined file loses nothing."""
-        return self.source is not None and self.source < _MISLABELLED_SHARE * self.promised
+    def goes_by_labels(self) -> bool:
+        """Labels on which answers that have changed wholesale lose little are not believed either."""
+        blind = self.estimate >= _RUINED_SHARE * self.promised and self.interval[1] < self.estimate / 2
+        return self.source is not None and not self.mislabelled and not blind
 
     @property
     def assured(self) -> float:
@@ -55,14 +56,14 @@ class Drop:
 
     def _at_most(self, estimate: float) -> float:
         """A few labels may be lucky, so an estimate counts as far as they leave room for it."""
-        if self.source is None or self.mislabelled:
+        if not self.goes_by_labels:
             return estimate
         return max(self.points, min(estimate, self.interval[1]))
 
     @property
     def shown(self) -> float:
         """What a complaint rests on. A few labels may be unlucky too."""
-        if self.source is None or self.mislabelled:
+        if not self.goes_by_labels:
             return self.estimate
         return min(max(self.estimate, self.interval[0]), self.interval[1])
 
@@ -89,6 +90,10 @@ class TaskScore:
         return self.drop.source is not None
 
     @property
+    def doubts_labels(self) -> bool:
+        return self.labelled and not self.drop.goes_by_labels
+
+    @property
     def within_promise(self) -> bool:
         return self.drop.assured <= self.tolerated + ROUNDING
 
@@ -100,8 +105,8 @@ class TaskScore:
     @property
     def ruined(self) -> bool:
         drop = self.drop
-        whole = drop.promised if drop.source is None or drop.mislabelled else drop.source
-        sure = drop.mislabelled or drop.interval[0] > _SURELY_LOST_SHARE * whole
+        whole = drop.source if drop.source is not None and drop.goes_by_labels else drop.promised
+        sure = self.doubts_labels or drop.interval[0] > _SURELY_LOST_SHARE * whole
         return self.poor and drop.shown >= max(_RUINED_SHARE * whole, _RUINED_POINTS) and sure
 
     @property
@@ -109,6 +114,8 @@ class TaskScore:
         return "ruined" if self.ruined else "poor" if self.poor else "good" if self.decides else "unsure"
 
     def describe_loss(self) -> str:
+        if self.doubts_labels:
+            return f"about {self.drop.estimate:.1f} points of {self.metric}, by the estimate"
         low, high = self.drop.interval
         about = "" if self.labelled else "about "
         loss = f"{about}{self.drop.points:z.1f} points of {self.metric} (95% interval {low:z.1f} to {high:z.1f})"

@@ -43,6 +43,8 @@ class Scorecard:
         self._expected, self._labelled = _Pairs(self.task.total_expected), _Pairs(self.task.total)
         self._agreeing: list[Any] = []
         self._decisions = self._labelled_decisions = 0.0
+        self._by_chance: list[Any] = []  # the source's answers against other samples' labels
+        self._shuffled = np.random.default_rng(0).permutation(len(exam.truths or ()))
         self.void = False
         self._error = 0.0  # of the labelled drop
         names = (str(name) for names in self.task.parts.values() for name in np.unique(names))
@@ -84,6 +86,7 @@ class Scorecard:
         self._expected.add(task.expect(source, source), task.expect(answer, source))
         if truths:
             self._labelled.add(task.compare(source, truths[self.count]), task.compare(answer, truths[self.count]))
+            self._by_chance.append(task.compare(source, truths[self._shuffled[self.count]]))
             self._labelled_decisions += task.decisions(truths[self.count])
 
     def _rank(self, loss: float, inputs: Feeds, source: Any, answer: Any) -> None:
@@ -102,11 +105,12 @@ class Scorecard:
             if not self.exam.truths:
                 return drop
             source, file = (float(self.task.total(side)) for side in (self._labelled.source, self._labelled.file))
-            self._error = self._standard_error(self._labelled.drop)
+            self._error, chance = self._standard_error(self._labelled.drop), self.task.total(self._by_chance)
         if math.isnan(source - file):  # the labels hold no object
             return drop
         interval = uncertainty.measured_interval(source - file, self._error, self._labelled_decisions)
-        return replace(drop, source=source, file=file, interval=interval)
+        mislabelled = source - chance <= self.task.least_delivered * max(promised - chance, 0)
+        return replace(drop, source=source, file=file, interval=interval, mislabelled=bool(mislabelled))
 
     def score(self, tolerated: float, seen: int) -> TaskScore | None:
         """None if the samples hold nothing that the metric counts."""

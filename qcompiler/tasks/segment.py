@@ -15,6 +15,7 @@ from qcompiler.tasks import probabilities as odds
 from qcompiler.tasks.task import Model, Task, Unsuitable
 
 _MOST_CLASSES = 255  # more are features
+_MOST_COLOURS = 3  # so few channels may hold colours or a flow
 _COARSEST = 16  # input pixels to one of the mask's
 _LEAST_AREA = 1e-3  # of all pixels; without labels, a class that the source hardly finds is its own mistake
 _STUDIED_SIDE = 128
@@ -27,6 +28,7 @@ class Segment(Task):
     name = "segment"
     metric = "mIoU"
     label_kind = "mask"
+    least_delivered = 0.3
     least_spread = 1.0
 
     def __init__(self, model: Model) -> None:
@@ -41,7 +43,7 @@ class Segment(Task):
         self.chosen = self.examples.dtype.kind != "f"  # the model has taken the ArgMax itself
         self.scores = odds.Scores.of(self.examples, model.last_ops[self.output])
         self.classes = _MOST_CLASSES if self.chosen else max(self.examples.shape[-1], 2)
-        self.is_confident = self.chosen or self.scores.are_confident
+        self.is_confident = self.chosen or (self.scores.are_confident and odds.have_several_winners(self.examples))
 
     def is_evident(self) -> bool:
         rows, size, last_op = self.examples, self.model.image_size, self.model.last_ops[self.output]
@@ -59,7 +61,8 @@ class Segment(Task):
             return last_op == "Sigmoid" and bool(np.mean(abs(rows - 0.5) > 0.45) > 0.9 and np.mean(rows > 0.5) > 0.01)
         winners = plane.argmax(-1)
         in_regions = np.mean(winners[1:] == winners[:-1]) > 0.9
-        return odds.sum_to_one(rows) or bool(in_regions and odds.have_clear_winners(rows))
+        are_logits = odds.have_clear_winners(rows) and (self.classes > _MOST_COLOURS or odds.compete(rows))
+        return odds.sum_to_one(rows) or bool(in_regions and are_logits)
 
     def read(self, outputs: Feeds, inputs: Feeds) -> Array:
         output = outputs[self.output]
@@ -79,7 +82,8 @@ class Segment(Task):
 
     def truths(self, labels: Sequence[Label], frames: Sequence[Frame]) -> list[Truth]:
         masks = [label for label in labels if isinstance(label, Mask)]
-        truths: list[Truth] = [partial(mask.read, frame, classes=self.classes) for mask, frame in zip(masks, frames)]
+        count = None if self.chosen else self.classes
+        truths: list[Truth] = [partial(mask.read, frame, classes=count) for mask, frame in zip(masks, frames)]
         for truth in truths:  # so that a bad one is refused before any work
             truth((1, 1))
         return truths

@@ -24,6 +24,8 @@ class Speech(Task):
 
     name = "speech"
     metric = "character accuracy"
+    label_kind = "text"
+    least_delivered = 0.3
     least_spread = 1.0
 
     def __init__(self, model: Model) -> None:

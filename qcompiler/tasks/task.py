@@ -36,7 +36,9 @@ class Task:
 
     name: ClassVar[str] = "custom"
     metric: ClassVar[str] = "score"
-    label_kind: ClassVar[LabelKind | None] = "text"
+    label_kind: ClassVar[LabelKind | None] = None
+    # The source beats chance by at least this share of what `expect` promises it, or the labels do not fit.
+    least_delivered: ClassVar[float] = 0.1
     folds: ClassVar[int] = 64  # how many times the metric may be computed again, for its interval
     # At least this is assumed of one sample's loss, in multiples of the mean: few samples miss the rare bad ones.
     least_spread: ClassVar[float] = 2.0

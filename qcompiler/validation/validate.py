@@ -9,7 +9,7 @@ from qcompiler.ir import Graph
 from qcompiler.runtime.artifact import Artifact, nearest_installed
 from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.simulation import SIMULATION, CannotCompare
-from qcompiler.scoring.sqnr import LOW_DB, RUINED_DB, OutputScore
+from qcompiler.scoring.sqnr import EXACT_DB, LOW_DB, RUINED_DB, OutputScore
 from qcompiler.support.errors import listing
 from qcompiler.support.text import counted
 from qcompiler.target.target import Context, Target
@@ -44,6 +44,11 @@ class Validation:
             return list(self.measured)
         least = RUINED_DB if self.task.guessed else -math.inf
         return [score for score in self.measured if score.name not in self.task.judged or score.sqnr_db < least]
+
+    def worst_of(self, outputs: Sequence[OutputScore]) -> float:
+        """The lowest SQNR here among those outputs, which may be another file's."""
+        names = {score.name for score in outputs}
+        return min((score.sqnr_db for score in self.measured if score.name in names), default=EXACT_DB)
 
     @property
     def ruined(self) -> list[OutputScore]:

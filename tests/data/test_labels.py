@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
-from qcompiler.data.labels import files_read, tables, yolo
+from qcompiler.data.framing import Frame
+from qcompiler.data.labels import Mask, files_read, tables, yolo
 from qcompiler.support.errors import UsageError
 from tests.command import qcompile
 from tests.tasks import toys
@@ -18,6 +20,7 @@ TABLES = {
     "excel": "\ufeffsep=;\r\nOur labels;;\r\n;;\r\nNo.;File;Label;\r\n"
     "1;a\\1.png;0;\r\n2;a\\2.png;1;\r\n\r\n3;b\\2.png;2;\r\n4;CAT 3.PNG;1",
     "label first": 'class_id\ttext\tpath\n0\tx, y\t/data/a/1.png\n1\t\ta/2.png\n2\tz\tb/2.png\n1\tz\t"b/Cat 3.png"\n',
+    "pandas": ",file,label\n1,b/2.png,2\n2,a/1.png,0\n3,a/2.png,1\n4,Cat 3.png,1\n",
     "no extensions": "id, target\n1, 0\na/2, 1\nb/2, 2\nCat 3, 1\n",
 }
 
@@ -91,6 +94,8 @@ def test_a_table_that_is_about_something_else_is_passed_over(workspace):
     onnx.save(toys.colour_classifier(), "m.onnx")
     toys.colour_photos("photos", 8, by_class=False)
     Path("photos/timings.csv").write_text("run,seconds\n1,2\n")
+    Path("photos/metadata.csv").write_text("file_name,width,height\nphoto0.png,8,8\n")
+    Path("photos/labels.csv").write_text("0,red\n1,green\n")
     assert "estimated without labels" in qcompile(f"m.onnx --eval photos {toys.PIXELS}").out
 
 
@@ -105,4 +110,10 @@ def test_yolo_labels_of_other_pictures_exit_2(workspace):
     toys.scenes("images", 4)
     toys.write_yolo_labels({Path("images/other.png"): []})
     done = qcompile(f"m.onnx --eval images {toys.PIXELS}")
-    assert done.status == 2 and "other.txt and the labels beside it are for none" in done.err
+    assert done.status == 2 and "other.txt is for none of the pictures" in done.err
+
+
+@pytest.mark.parametrize("classes, expected", [(2, 1), (None, 1), (21, -1)])
+def test_white_in_a_mask_is_the_object_unless_there_are_more_classes(classes, expected, tmp_path):
+    Image.fromarray(np.uint8([[0, 255]])).save(file := tmp_path / "mask.png")
+    assert Mask(file).read(Frame.of((2, 1), (2, 1), "stretch"), (1, 2), classes).tolist() == [[0, expected]]

@@ -84,6 +84,7 @@ def test_a_named_task_excuses_what_it_does_not_use_and_a_guessed_one_only_noise(
         ("--max-drop 1", "needs the file to be run on real data"),
         ("--calib m.npz --max-drop 1", "needs a task"),
         ("--calib m.npz --max-drop 1 --task none", "cannot go with --task none"),
+        ("--calib m.npz --calib-samples 3 --max-drop 1", "cannot be judged on 3 samples"),
         ("--calib m.npz --max-drop=-1", "cannot be -1"),
         ("--calib m.npz --task detect", "does not fit the outputs ('y' [1, 2])"),
         ("--calib m.npz --task clasify", "Nearest: classify"),
@@ -125,3 +126,27 @@ def test_a_plugins_exception_is_not_called_our_bug(workspace):
     Path("near.py").write_text(PLUGIN)
     done = qcompile("m.onnx --calib m.npz --task near.py")
     assert (done.status, "the task Near failed: KeyError" in done.err, "bug" in done.err) == (2, True, False)
+
+
+def test_labels_that_cannot_show_a_loss_do_not_excuse_a_ruined_file(workspace):
+    proto = model("g (float[1, 2] x) => (float[1, 2] logits) { logits = Gemm(x, w) }", w=np.array([[9.0, -9], [0, 0]]))
+    feeds = [{"x": each["x"] * np.float32([1, 3000])} for each in samples(proto, 200)]  # the unused one sets the scale
+    stage(proto, feeds=feeds)
+    Path("m.csv").write_text("\n".join(map(str, np.random.default_rng(0).integers(0, 2, 200))))
+    done = qcompile("m.onnx -O1 --calib m.npz --eval m.npz --task classify --report r.json")
+    assert done.status == 1 and "by the estimate" in done.err
+    assert abs(report()["task"]["drop"]) < 10 and "the labels do not seem to fit" in report()["warnings"][1]
+
+
+def test_one_folder_of_embeddings_is_no_label(workspace):
+    proto = stage(model("g (float[1, 16] x) => (float[1, 16] embedding) { embedding = MatMul(x, w) }", w=(16, 16)))
+    for index, sample in enumerate(samples(proto, 12)):
+        Path(folder := f"all/part{int(index == 0)}").mkdir(parents=True, exist_ok=True)
+        np.savez(f"{folder}/{index}.npz", **sample)
+    assert "estimated without labels" in qcompile("m.onnx --calib m.npz --eval all").out
+
+
+def test_a_report_never_replaces_annotations(workspace):
+    stage(toys.colour_classifier())
+    Path("val.json").write_text(labels := json.dumps(toys.coco_labels({})))
+    assert qcompile("m.onnx --report val.json").status == 2 and Path("val.json").read_text() == labels

@@ -1,5 +1,6 @@
 """Which labels belong to the evaluation data."""
 
+import os
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ from qcompiler.support.text import counted
 
 T = TypeVar("T")
 _MEANT_AS_LABELS = re.compile(r"(?i)label|annotation|instances|transcript")
+_NOT_LABELS = {"classes", "labels", "README"}  # text files that labelling tools leave among them
 _ARRAY_KEYS = ("labels", "label", "y", "targets")
 
 
@@ -56,7 +58,7 @@ def files_read(path: Path) -> list[Path]:
         with suppress(UsageError):
             files += yolo.split_lists(path) if path.suffix.lower() in yolo.SUFFIXES else []
     pictures = [file for file in files if file.suffix.lower() in (*image_files.SUFFIXES, ".npz", ".npy")]
-    beside = [*filter(None, map(yolo.label_file, pictures)), *_table_beside(path)]
+    beside = [*filter(None, [*map(yolo.label_file, pictures), _as_in_coco(path)]), *_table_beside(path)]
     return list(dict.fromkeys([*files, *beside]))
 
 
@@ -70,27 +72,40 @@ def _texts(samples: Samples, root: Path | None, named: Path | None) -> Sequence[
     table = table or _one_of(
         file
         for file in _directly_in(root, *tables.SUFFIXES)
-        if _MEANT_AS_LABELS.search(file.stem) or tables.names_any(file, files)
+        if tables.holds_labels(file, files, bool(_MEANT_AS_LABELS.search(file.stem)))
     )
     if table:
         suits = table.suffix.lower() in tables.SUFFIXES
         return _for_each(files, tables.labels_by_file(table, files), table) if suits else None
-    if root is None or any(file.parent == root or not file.is_relative_to(root) for file in files):
+    if root is None or not all(file.is_relative_to(root) for file in files):
         return None
-    return [Text(file.relative_to(root).parts[0], f"the folder of {file}", from_folder=True) for file in files]
+    shared = Path(os.path.commonpath([file.parent for file in files]))
+    if any(file.parent == shared for file in files):
+        return None
+    return [Text(file.relative_to(shared).parts[0], f"the folder of {file}", from_folder=True) for file in files]
 
 
 def _boxes(files: Sequence[Path], root: Path | None, named: Path | None, has_keypoints: bool) -> Sequence[Boxes] | None:
     beside = (each for each in _directly_in(root, ".json") if _MEANT_AS_LABELS.search(each.stem) or coco.is_coco(each))
-    listing = named or (root if root and root.suffix.lower() == ".json" else _one_of(beside))
+    listing = named or (root if root and root.suffix.lower() == ".json" else _one_of(beside) or _as_in_coco(root))
     if listing and listing.is_file():
         return _for_each(files, coco.boxes_by_file(listing, files), listing)
     texts = [yolo.label_file(file, named) for file in files]
-    if any(texts):
-        return [yolo.read_boxes(text, has_keypoints) for text in texts]
-    if others := _directly_in(named or yolo.label_folder(files[0]), ".txt"):
-        raise UsageError(f"{others[0]} and the labels beside it are for none of the pictures, such as {files[0]}")
-    return None
+    folders = {named or yolo.label_folder(file) for file, text in zip(files, texts) if text is None}
+    stems = {file.stem for file in files} | _NOT_LABELS
+    # A picture with no label file shows nothing. Beside a label file with no picture, one of the two is misnamed.
+    if orphans := [text for folder in folders for text in _directly_in(folder, ".txt") if text.stem not in stems]:
+        raise UsageError(f"{min(orphans)} is for none of the pictures, and {files[texts.index(None)]} has no labels")
+    return [yolo.read_boxes(text, has_keypoints) for text in texts] if any(texts) else None
+
+
+def _as_in_coco(folder: Path | None) -> Path | None:
+    """annotations/instances_val2017.json, for the folder val2017 or the one that holds nothing but that."""
+    if folder is None or not folder.is_dir():
+        return None
+    splits = [child for child in folder.iterdir() if child.is_dir() and child.name != "annotations"]
+    split = splits[0] if len(splits) == 1 else folder.absolute()
+    return file if (file := split.parent / "annotations" / f"instances_{split.name}.json").is_file() else None
 
 
 def _masks(files: Sequence[Path], root: Path | None, named: Path | None) -> Sequence[Mask] | None:

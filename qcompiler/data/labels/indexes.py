@@ -16,10 +16,6 @@ def is_yolo_data(data: object) -> TypeGuard[Path]:
     return isinstance(data, Path) and data.suffix.lower() in yolo.SUFFIXES and data.is_file()
 
 
-def has_two_splits(data: object) -> bool:
-    return is_yolo_data(data) and listed_files(data, "train") != listed_files(data, "val")
-
-
 def listed_files(index: Path, split: str) -> list[Path]:
     """Only a data.yaml has splits. If it lacks this one, the other serves."""
     if index.suffix.lower() in yolo.SUFFIXES:

@@ -38,7 +38,7 @@ class Boxes:
 class Mask:
     path: Path
 
-    def read(self, frame: Frame, shape: tuple[int, int], classes: int) -> Array:
+    def read(self, frame: Frame, shape: tuple[int, int], classes: int | None) -> Array:
         """Class numbers, on rows and columns that cover the input. As in Pascal VOC, 255 is no class."""
         with opened(self.path) as image:
             plane = np.asarray(image).astype(np.int32)
@@ -46,8 +46,10 @@ class Mask:
             if (plane[..., :3] != plane[..., :1]).any() and plane.shape[2] > 2:
                 raise UsageError(f"the mask {self.path} is in colour: save class numbers, as a gray or palette PNG")
             plane = plane[..., 0]
-        if classes == 2 and not (plane == 1).any() and plane.max() > 127:  # black and white
+        two_tone = not (plane == 1).any() if classes == 2 else classes is None and np.isin(plane, (0, 255)).all()
+        if two_tone and plane.max() > 127:  # black and white
             plane = (plane > 127).astype(np.int32)
+        classes = classes or 255
         if classes <= 255:
             plane = np.where(plane == 255, IGNORED, plane)
         if plane.max() >= classes:

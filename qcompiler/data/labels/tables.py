@@ -30,6 +30,7 @@ _HEADINGS = [
     "text",
     "sentence",
 ]
+_MOST_TITLE_ROWS = 8
 _FILE_NAME = re.compile(r".+\.[A-Za-z]\w{1,3}")
 
 
@@ -49,13 +50,18 @@ class _Row:
         return Text(self.cell(column), self.where)
 
 
-def names_any(table: Path, files: Sequence[Path]) -> bool:
-    """Whether it is about these files at all. It may be any file that happens to lie beside them."""
+def holds_labels(table: Path, files: Sequence[Path], so_named: bool) -> bool:
+    """For one that only lies beside the files. It may as well list their sizes, or the names of classes."""
     try:
         rows, catalogue = _read_rows(table), Catalogue(files)
     except UsageError:
-        return False
-    return any(cell in catalogue and not cell.isdecimal() for row in rows for cell in row.cells)
+        return so_named
+    headed = any(_headed(row, range(len(row.cells))) is not None for row in rows[:_MOST_TITLE_ROWS])
+    named = {cell for row in rows for cell in row.cells if cell in catalogue}
+    about_them = not all(map(str.isdecimal, named)) or ((headed or so_named) and len(named) >= len(files))
+    if so_named:
+        return about_them or any(_FILE_NAME.fullmatch(cell) for row in rows for cell in row.cells)
+    return about_them and headed
 
 
 def labels_by_file(table: Path, files: Sequence[Path]) -> dict[Path, Text]:
@@ -79,7 +85,9 @@ def labels_by_file(table: Path, files: Sequence[Path]) -> dict[Path, Text]:
 def labels_in_order(table: Path, count: int) -> list[Text]:
     """For samples that are stacked in one file, and so have no names."""
     rows = _read_rows(table)
-    start = next((i + 1 for i, row in enumerate(rows[:8]) if _headed(row, range(len(row.cells))) is not None), 0)
+    start = next(
+        (i + 1 for i, row in enumerate(rows[:_MOST_TITLE_ROWS]) if _headed(row, range(len(row.cells))) is not None), 0
+    )
     header, rows = rows[start - 1] if start else None, rows[start:]
     if len(rows) != count:
         last = (rows[min(count, len(rows) - 1)] if rows else header or _Row([], str(table))).where
@@ -111,12 +119,12 @@ def _read_rows(table: Path) -> list[_Row]:
 
 
 def _file_column(rows: Sequence[_Row], catalogue: Catalogue) -> int:
-    """The one that names most samples. Class numbers may look like the names of numbered files, but they repeat."""
+    """The one that names most samples. Numbers come last: an index or a class may look like a numbered file."""
     columns = range(max(len(row.cells) for row in rows))
-    counts = [len({row.cell(column) for row in rows if row.cell(column) in catalogue}) for column in columns]
-    if not any(counts):
+    names = [{row.cell(column) for row in rows if row.cell(column) in catalogue} for column in columns]
+    if not any(names):
         raise UsageError(f"{rows[-1].where} names no sample, and nor does any other row: give a column of file names")
-    return counts.index(max(counts))
+    return max(columns, key=lambda column: (not all(map(str.isdecimal, names[column])), len(names[column])))
 
 
 def _label_column(header: _Row | None, first: _Row, columns: set[int]) -> int:

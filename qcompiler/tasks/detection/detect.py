@@ -23,6 +23,7 @@ class Detect(Task):
     name = "detect"
     metric = "mAP50-95"
     label_kind = "boxes"
+    least_delivered = 0.5
     folds = 12
     least_spread = 1.0
 
