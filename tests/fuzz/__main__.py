@@ -5,34 +5,54 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from qcompiler.runtime.artifact import available
+from qcompiler.target.registry import load_target
+from tests.fuzz.devices import WHOLE, has_only_device_ops
 from tests.fuzz.shrinker import shrink
 from tests.fuzz.trials import MICROCONTROLLERS, TARGETS, generate
 from tests.fuzz.worker import Worker
 
 
 def main():
+    args = _arguments()
+    args.out.mkdir(parents=True, exist_ok=True)
+    statuses, causes, placed = Counter(), Counter(), Counter()
+    with Worker(on_device=bool(args.device)) as worker:
+        for seed in range(args.first, args.first + args.graphs):
+            trial = worker.call(generate, seed, args.ops, [args.device] if args.device else args.targets, args.device)
+            if trial is None:
+                statuses["killed ONNX Runtime while being made"] += 1
+                continue
+            outcome = worker.judge(trial)
+            statuses[outcome.status] += 1
+            if outcome.status == "refused":
+                causes[f"refused {_cause(trial, outcome)}"] += 1
+            elif outcome.status == "failed":
+                _report(worker, trial, outcome, args.out / f"{seed}.json", args.shrink)
+            elif args.device and outcome.kind != WHOLE:
+                causes.update(f"on the host, {fallback}" for fallback in outcome.kind.split("\n"))
+            if args.device:
+                placed[has_only_device_ops(trial), outcome.kind == WHOLE] += 1
+            if seed % 250 == 249:
+                print(f"seed {seed}: {dict(statuses)}", flush=True)
+    print(*(f"{count:5} {cause}" for cause, count in causes.most_common()), sep="\n")
+    print(_device_counts(statuses, placed) if args.device else dict(statuses))
+    return int(statuses["failed"] > 0)
+
+
+def _arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", type=int, default=5000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where shrunk failures go")
+    parser.add_argument("--no-shrink", dest="shrink", action="store_false", help="keep each failure as it was drawn")
     parser.add_argument("--ops", nargs="+", default=(), help="draw these ops half of the time")
     parser.add_argument("--targets", nargs="+", default=(), choices=TARGETS, help="draw only these targets")
+    parser.add_argument("--device", metavar="TARGET", help="run graphs of fixed sizes on this target's own software")
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    statuses, refusals = Counter(), Counter()
-    with Worker() as worker:
-        for seed in range(args.first, args.first + args.graphs):
-            trial = worker.call(generate, seed, args.ops, args.targets)
-            outcome = worker.judge(trial) if trial else None
-            statuses[outcome.status if outcome else "killed ONNX Runtime while being made"] += 1
-            if outcome and outcome.status == "refused":
-                refusals[_cause(trial, outcome)] += 1
-            elif outcome and outcome.status == "failed":
-                _report(worker, trial, outcome.kind, args.out / f"{seed}.json")
-            if seed % 250 == 249:
-                print(f"seed {seed}: {dict(statuses)}", flush=True)
-    print(*(f"refused {count}: {kind}" for kind, count in refusals.most_common()), dict(statuses), sep="\n")
-    return int(statuses["failed"] > 0)
+    if args.device and not ((target := load_target(args.device)).place and available(target.runner)):
+        parser.error(f"{args.device} has no device, or its software is not installed")
+    return args
 
 
 def _cause(trial, outcome):
@@ -41,12 +61,20 @@ def _cause(trial, outcome):
     return f"for {target}" if (target := trial.options["target"]) in MICROCONTROLLERS else outcome.kind
 
 
-def _report(worker, trial, kind, path):
-    small = shrink(trial, lambda candidate: worker.judge(candidate).kind == kind)
+def _report(worker, trial, outcome, path, shrinks):
+    small = shrink(trial, lambda candidate: worker.judge(candidate).kind == outcome.kind) if shrinks else trial
     path.write_text(small.to_json())
     ops = " ".join(node.op_type for node in small.model.graph.node)
-    print(
-        f"{path.name} {small.options} [{ops}] {kind}: {' '.join(worker.judge(small).detail.split())[:300]}", flush=True
+    detail = " ".join((outcome if small is trial else worker.judge(small)).detail.split())
+    print(f"{path.name} {small.options} [{ops}] {outcome.kind}: {detail[:300]}", flush=True)
+
+
+def _device_counts(statuses, placed):
+    """`placed` counts graphs by whether the device has all their ops, and whether it took them whole."""
+    return (
+        f"{statuses['passed']} right, {placed[True, True] + placed[False, True]} of them {WHOLE}; "
+        f"{statuses['refused']} refused; {statuses['failed']} wrong\n"
+        f"of {placed[True, True] + placed[True, False]} with only the device's ops, {placed[True, True]} {WHOLE}"
     )
 
 

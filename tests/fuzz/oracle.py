@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import wraps
 
 import numpy as np
 import onnx
@@ -19,7 +20,7 @@ from tests.fuzz.kernels import run_tflite
 from tests.fuzz.trials import MICROCONTROLLERS
 from tests.models import KERNELS, run_onnx
 
-_FLOAT_NOISE, _HALF_NOISE, _INTEGER_NOISE = 1e-5, 1e-3, 1e-2
+_FLOAT_NOISE, HALF_NOISE, INTEGER_NOISE = 1e-5, 1e-3, 1e-2
 # How far one kernel may be from its simulation: steps of its output, and shares of that output's largest value.
 _STEPS = 3
 _SHARE = {Precision.FLOAT: 1e-3, Precision.INT8: 0.0, Precision.INT16: 0.01, Precision.DYNAMIC: 0.1}
@@ -41,18 +42,29 @@ def compiled(trial):
     return qcompiler.compile(trial.model, calibration=whole, no_verify=True, **trial.options)
 
 
+def judged(check):
+    """Make an outcome of whatever the check raises."""
+
+    @wraps(check)
+    def outcome(trial):
+        try:
+            return check(trial)
+        except Fault as fault:
+            return Outcome("failed", *fault.args)
+        except Exception as error:
+            refusal = isinstance(error, qcompiler.CompileError) and not isinstance(error, InternalError)
+            named = refusal and re.search(r"\b([xt]\d+|b\d+[a-z]+|[A-Z]\w*_\d+|op:\w+)\b", str(error))
+            kind = re.sub(r"'[^']*'|[\d.]+", "", " ".join(str(error).split()))[:120]
+            return Outcome("refused" if named else "failed", f"{type(error).__name__}: {kind}", str(error))
+
+    return outcome
+
+
+@judged
 def judge(trial):
-    try:
-        result = compiled(trial)
-        for sample in trial.samples:
-            _check(trial, result, sample)
-    except Fault as fault:
-        return Outcome("failed", *fault.args)
-    except Exception as error:
-        refusal = isinstance(error, qcompiler.CompileError) and not isinstance(error, InternalError)
-        named = refusal and re.search(r"\b([xt]\d+|b\d+[a-z]+|[A-Z]\w*_\d+|op:\w+)\b", str(error))
-        kind = re.sub(r"'[^']*'|[\d.]+", "", " ".join(str(error).split()))[:120]
-        return Outcome("refused" if named else "failed", f"{type(error).__name__}: {kind}", str(error))
+    result = compiled(trial)
+    for sample in trial.samples:
+        _check(trial, result, sample)
     return Outcome("passed")
 
 
@@ -65,8 +77,8 @@ def _check(trial, result, sample):
     nodes = (*planned.all_nodes(), *graph.all_nodes())
     rounded = any(node.precision is not Precision.FLOAT or node.op == "Convert" for node in nodes)
     # A quantized source rounds, and the float graph that is read from it does not.
-    exact = _INTEGER_NOISE if planned.prequantized else _FLOAT_NOISE
-    noise = max(exact, _INTEGER_NOISE * rounded, _HALF_NOISE * target.endswith("fp16"))
+    exact = INTEGER_NOISE if planned.prequantized else _FLOAT_NOISE
+    noise = max(exact, INTEGER_NOISE * rounded, HALF_NOISE * target.endswith("fp16"))
 
     def compare(what, actual, noise, where):
         if problem := disagreement(trial.model, sample, expected, actual, noise):

@@ -28,7 +28,7 @@ TARGETS = {
     **({"tflite-micro": 2, "tflite-ethos-u": 1} if find_spec("tflite_micro") else {}),
 }
 MICROCONTROLLERS = ("tflite-micro", "tflite-ethos-u")
-_STATIC = ("tflite-int8", "tflite-uint8", "tflite-int16x8", "tflite-micro", "onnx-qdq")
+_STATIC = ("tflite-int8", "tflite-uint8", "tflite-int16x8", "tflite-micro", "onnx-qdq", "onnx-qdq-qnn")
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Trial:
         return Trial(onnx.parser.parse_model("\n".join(fields["model"])), samples, fields["options"])
 
 
-def generate(seed, ops=(), targets=()):
-    """Half the recipes drawn are those of `ops`, if it has any."""
+def generate(seed, ops=(), targets=(), static=False):
+    """Half the recipes drawn are those of `ops`, if it has any. With `static`, no input has a dynamic size."""
     s = Sketch(seed)
     favoured = [entry for entry in RECIPES if entry[1].rpartition(".")[2] in ops]
     wanted = s.one(1, 2, 3, 4, 5, 6, 8, 12)
@@ -68,7 +68,8 @@ def generate(seed, ops=(), targets=()):
     # Some inner tensors are outputs too, and some branches are dead.
     outputs = [v for v in s.results if v is s.results[-1] or s.chance(0.1 if v.name in read else 0.85)]
     options = _options(s, targets or list(TARGETS))
-    batch = inputs[0].shape[:1] if inputs and options["target"] not in MICROCONTROLLERS and s.chance(0.25) else []
+    dynamic = inputs and not static and options["target"] not in MICROCONTROLLERS and s.chance(0.25)
+    batch = inputs[0].shape[:1] if dynamic else []
     batched = [value for value in inputs if batch and value.shape[:1] == batch and value.array.dtype.kind == "f"]
     model = assemble(
         s.nodes,
@@ -79,7 +80,7 @@ def generate(seed, ops=(), targets=()):
     )
     sample = {value.name: value.array for value in inputs}
     if not _suits(model, sample):  # ONNX Runtime ran each node alone, but does not take them together
-        return generate(seed + 2**32, ops, targets)
+        return generate(seed + 2**32, ops, targets, static)
     longer = sample | {v.name: np.concatenate([v.array, v.array[:1] * 0.9]) for v in batched}
     # ONNX Runtime lets empty tensors misfit, and the operands of its own ops, of losses and of Einsum.
     lax = any(node.domain or node.op_type.endswith(("Loss", "Einsum")) for node in s.nodes)
@@ -113,7 +114,7 @@ def _weighted(s, items, weights):
 
 
 def _options(s, targets):
-    target = _weighted(s, targets, [TARGETS[name] for name in targets])
+    target = _weighted(s, targets, [TARGETS.get(name, 1) for name in targets])
     options = {"target": target, "opt_level": _weighted(s, range(4), (6, 6, 8, 1))}
     if target.startswith("onnx") and s.chance(0.4):
         options["opset"] = s.number(13, 27)

@@ -6,6 +6,7 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+from tests.fuzz.devices import judge_on_device
 from tests.fuzz.oracle import Outcome, judge
 
 _SECONDS = 120
@@ -14,8 +15,8 @@ _SECONDS = 120
 class Worker:
     """One process, started again whenever it dies."""
 
-    def __init__(self):
-        self._pool = None
+    def __init__(self, on_device=False):
+        self._pool, self._judge = None, judge_on_device if on_device else judge
 
     def __enter__(self):
         return self
@@ -37,12 +38,13 @@ class Worker:
             return None
 
     def judge(self, trial):
-        return self.call(judge, trial) or Outcome("failed", "the process died")
+        return self.call(self._judge, trial) or Outcome("failed", "the process died")
 
 
 def _silence():
-    """The runtimes log to the process's own standard error."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    """The runtimes log to the process's own streams."""
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
 
 def _timed(function, *arguments):
