@@ -9,21 +9,24 @@ from qcompiler.backends.tflite.backports import backported
 from qcompiler.backends.tflite.consumers import consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Subgraph
+from qcompiler.backends.tflite.table import Lowering
 from qcompiler.backends.tflite.versions import OLDEST, RECENT, RECENT_MARKER, Release, oldest_runtime
 from qcompiler.backends.tflite.writer import serialize
 
 OperatorObjection = Callable[[Operator], str | None]  # why a runtime cannot run an operator
 
 
-def emitter() -> Emitter:
+def emitter(lowerings: Mapping[str, Lowering] = LOWERINGS) -> Emitter:
     """For the main subgraph of a new program."""
-    return Emitter([], "main", lambda out, node: LOWERINGS[node.op](out, node))
+    return Emitter([], "main", lambda out, node: lowerings[node.op](out, node))
 
 
 def lower(
-    graph: Graph, downgrade: Callable[[Operator], list[Operator]] = lambda operator: [operator]
+    graph: Graph,
+    downgrade: Callable[[Operator], list[Operator]] = lambda operator: [operator],
+    lowerings: Mapping[str, Lowering] = LOWERINGS,
 ) -> list[Subgraph]:
-    out = emitter()
+    out = emitter(lowerings)
     out.lower(graph)
     for subgraph in out.subgraphs:
         subgraph.operators = [each for operator in subgraph.operators for each in downgrade(operator)]

@@ -1,8 +1,9 @@
 """The flags that change a model's inputs and outputs. Each adds float nodes, which later passes fold away."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from qcompiler.frontends.roles import channel_axis
 from qcompiler.ir import Array, Builder, Graph, Node, Origin, Quant, Tensor
 from qcompiler.ir.rewriting import insert, redirect, substitute
 from qcompiler.options.table import Options
-from qcompiler.support.errors import UsageError
+from qcompiler.support.errors import CompileError, UsageError, listing
 
 Change = Callable[[Array], Array]
 
@@ -90,6 +91,27 @@ def _set_types(graph: Graph, options: Options) -> None:
         for tensor in tensors:
             if (kind or options.io) not in (None, "float") and tensor.is_float and tensor.storage is None:
                 tensor.storage = np.dtype(kind or options.io)
+
+
+def retype_ports(
+    graph: Graph, types: Mapping[np.dtype[Any], np.dtype[Any]], flag: str, samples: Iterable[Feeds]
+) -> list[str]:
+    """Give each input and output whose type is a key the type beside it. Returns notes that say which changed."""
+    inputs, outputs = ([t for t in side if t.dtype in types] for side in (graph.inputs, graph.outputs))
+    for feeds in samples if inputs else ():
+        for tensor in inputs:
+            if (feeds[tensor.name].astype(types[tensor.dtype]) != feeds[tensor.name]).any():
+                raise CompileError(f"{flag}: the input '{tensor.name}' does not fit {types[tensor.dtype]}")
+    changed: dict[str, list[str]] = {}
+    for tensor in (*inputs, *outputs):
+        change = f"{'inputs' if tensor in inputs else 'outputs'} that were {tensor.dtype} are {types[tensor.dtype]}"
+        changed.setdefault(change, []).append(repr(tensor.name))
+    for tensor in inputs:
+        port = Tensor(tensor.name, types[tensor.dtype], tensor.shape)
+        replace_input(graph, tensor, port, flag, partial(Builder.cast, dtype=tensor.dtype))
+    for tensor in outputs:
+        replace_output(graph, tensor, flag, partial(Builder.cast, dtype=types[tensor.dtype]))
+    return [f"{change}: {listing(names, len(names))}" for change, names in changed.items()]
 
 
 def replace_input(

@@ -53,4 +53,4 @@ def count(out: Emitter, node: Node) -> None:
     out.add("RANGE", node.inputs, node.outputs)
 
 
-declare("GATHER", Versions(int8=2, int16=4, types={"bool": 3}))
+declare("GATHER", Versions(int8=2, int16=4, types={"bool": 3}, recent_types=("float16",)))

@@ -5,7 +5,7 @@ from itertools import chain, groupby
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor, ops
 from qcompiler.ir.builder import Size
-from qcompiler.rewrites.decompositions.indices import filled
+from qcompiler.rewrites.decompositions.indices import filled, flat
 
 
 def merge_axes(b: Builder, node: Node, most: int) -> Replacement:
@@ -91,6 +91,33 @@ def _along_axis(b: Builder, node: Node, most: int) -> Replacement:
     return [_restored(b, y, x, axis) for y in b.op(node.op, operands, node.attrs | {"axis": 1}, len(node.outputs))]
 
 
+def _arg_extremum(b: Builder, node: Node, most: int) -> Replacement:
+    x = node.inputs[0]
+    axis, sizes = node.attr("axis") % x.rank, b.sizes(x)
+    sizes[axis : axis + 1] = [1] * node.attr("keepdims")
+    return b.reshape(b.again(node, _around(b, x, axis), axis=1), sizes)
+
+
+def _cumulative(b: Builder, node: Node, most: int) -> Replacement:
+    x, axis = node.inputs
+    return None if axis.value is None else b.reshape(b.again(node, _around(b, x, axis.ints[0] % x.rank), 1), b.sizes(x))
+
+
+def _gather(b: Builder, node: Node, most: int) -> Replacement:
+    x, indices = node.inputs
+    axis, sizes = node.attr("axis") % x.rank, b.sizes(x)
+    picked = b.again(node, _around(b, x, axis), flat(b, indices), axis=1)
+    return b.reshape(picked, [*sizes[:axis], *b.sizes(indices), *sizes[axis + 1 :]])
+
+
+def _tile(b: Builder, node: Node, most: int) -> Replacement:
+    x = node.inputs[0]
+    for axis, repeats in enumerate(node.inputs[1].ints):
+        if repeats != 1:
+            x = _restored(b, b.Tile(_around(b, x, axis), [1, repeats, 1]), x, axis)
+    return x
+
+
 def _slice(b: Builder, node: Node, most: int) -> Replacement:
     x, starts, ends, axes, steps = node.inputs[0], node.inputs[1], node.inputs[2], node.input(3), node.input(4)
     for position, axis in enumerate(axes.ints if axes else range(starts.extent(0))):
@@ -121,9 +148,13 @@ def _reduction(b: Builder, node: Node, most: int) -> Replacement:
 
 _RULES: dict[str, Callable[[Builder, Node, int], Replacement]] = {
     **dict.fromkeys(ops.UNARY | ops.BROADCASTING, _elementwise),
-    **dict.fromkeys(("Concat", "LogSoftmax", "Softmax", "Split"), _along_axis),
+    **dict.fromkeys(("Concat", "LogSoftmax", "Softmax", "Split", "TopK"), _along_axis),
     **dict.fromkeys(ops.REDUCTIONS, _reduction),
+    **dict.fromkeys(("ArgMax", "ArgMin"), _arg_extremum),
+    "CumSum": _cumulative,
     "Expand": _expand,
+    "Gather": _gather,
     "Slice": _slice,
+    "Tile": _tile,
     "Transpose": _transpose,
 }

@@ -95,27 +95,29 @@ def largest_along_last_axis(b: Builder, node: Node) -> Replacement:
     return [flipped(values), places]
 
 
-@decomposes("CumProd", fragile=True)
-def cumulative_product(b: Builder, node: Node) -> Replacement:
-    """Each round doubles the number of factors that an element holds."""
-    x, given = node.inputs
+@decomposes("CumProd", "CumSum", fragile=True)
+def by_doubling(b: Builder, node: Node) -> Replacement:
+    """Each round doubles the number of factors or terms that an element holds."""
+    (x, given), multiplies = node.inputs, node.op == "CumProd"
+    if not multiplies and x.dtype not in (np.float32, np.int32, np.int64):
+        return None  # a wider type has a kernel
     if given.value is None:  # compute along every axis, and choose
-        product = b.again(node, x, 0)
+        total = b.again(node, x, 0)
         for axis in range(1, x.rank):
-            product = b.Where(b.Equal(b.Mod(b.reshape(given, []), x.rank), axis), b.again(node, x, axis), product)
-        return product
+            total = b.Where(b.Equal(b.Mod(b.reshape(given, []), x.rank), axis), b.again(node, x, axis), total)
+        return total
     axis = given.ints[0] % x.rank
     length = x.extent(axis)
 
     def shifted(y: Tensor, by: int) -> Tensor:
-        ones = filled(b, b.const(1, x.dtype), [by if i == axis else b.size(x, i) for i in range(x.rank)])
-        parts = [b.slice(y, axis, by), ones] if node.attr("reverse") else [ones, b.slice(y, axis, 0, length - by)]
+        idle = filled(b, b.const(int(multiplies), x.dtype), [by if i == axis else b.size(x, i) for i in range(x.rank)])
+        parts = [b.slice(y, axis, by), idle] if node.attr("reverse") else [idle, b.slice(y, axis, 0, length - by)]
         return b.concat(parts, axis)
 
-    product = shifted(x, 1) if node.attr("exclusive") else x
+    total = shifted(x, 1) if node.attr("exclusive") else x
     for power in range((length - 1).bit_length()):
-        product = b.Mul(product, shifted(product, 2**power))
-    return product
+        total = (b.Mul if multiplies else b.Add)(total, shifted(total, 2**power))
+    return total
 
 
 @decomposes("ReduceMean", "ReduceSum")

@@ -1,0 +1,1 @@
+"""Private: the target for LiteRT's GPU accelerator."""

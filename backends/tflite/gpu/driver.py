@@ -1,0 +1,52 @@
+"""Asking the accelerator, in a child process, whether it works here and what it takes of a file."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from qcompiler.backend import Chunk, Runner, as_bytes
+from qcompiler.backends.tflite.program import Operator, Slot, Subgraph
+from qcompiler.backends.tflite.writer import serialize
+
+_SCRIPT = Path(__file__).with_name("accelerator.py")
+_MOST_SECONDS = 1800
+
+
+def loading_log(chunks: Iterable[Chunk]) -> str | None:
+    """What the accelerator says as it loads this file, or None if it fails to."""
+    with tempfile.TemporaryDirectory(prefix="qcompile-") as folder:
+        path = Path(folder, "model.tflite")
+        with path.open("wb") as file:
+            file.writelines(map(as_bytes, chunks))
+        command = [sys.executable, "-P", str(_SCRIPT), str(path)]
+        try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_MOST_SECONDS)
+        except subprocess.TimeoutExpired:
+            return None
+    return None if done.returncode else done.stderr.decode(errors="replace")
+
+
+@cache
+def lack_of_driver() -> str | None:
+    x, y = (Slot(name, np.dtype(np.float32), (1, 1, 1, 4)) for name in "xy")
+    if loading_log(serialize([Subgraph("main", [x], [y], [Operator("ABS", [x], [y], "", {}, "")])], {})) is not None:
+        return None
+    return (
+        "LiteRT finds no GPU driver with float16 (on Linux without a GPU, install conda-forge's mesa-lavapipe and "
+        "libvulkan-loader, and set VK_DRIVER_FILES and LD_LIBRARY_PATH as docs/gpu.md shows)"
+    )
+
+
+ACCELERATOR = Runner(
+    "LiteRT's GPU accelerator",
+    _SCRIPT,
+    requires="ai_edge_litert",
+    lacks=lack_of_driver,
+    fallback=Runner("a simulation of float16", Path(__file__).with_name("simulation.py"), requires="ai_edge_litert"),
+    most_samples=4,
+)
