@@ -1,10 +1,8 @@
-import numpy as np
-
 from qcompiler.frontends.interface import retype_ports
 from qcompiler.ir import Graph
 from qcompiler.target.target import Context, Stage, graph_pass
 
-_WIDE = dict.fromkeys(map(np.dtype, ("int16", "uint16", "uint32", "int64", "uint64")), np.dtype(np.int32))
+_WIDE = dict.fromkeys(("int16", "uint16", "uint32", "int64", "uint64"), "int32")
 
 
 @graph_pass("narrow-ports", Stage.CANONICALIZE, needed_by=lambda options: f"--target {options.target}")

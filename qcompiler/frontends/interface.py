@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from qcompiler.frontends.roles import channel_axis
 from qcompiler.ir import Array, Builder, Graph, Node, Origin, Quant, Tensor
 from qcompiler.ir.rewriting import insert, redirect, substitute
 from qcompiler.options.table import Options
-from qcompiler.support.errors import CompileError, UsageError, listing
+from qcompiler.support.errors import CompileError, UsageError
 
 Change = Callable[[Array], Array]
 
@@ -93,25 +92,24 @@ def _set_types(graph: Graph, options: Options) -> None:
                 tensor.storage = np.dtype(kind or options.io)
 
 
-def retype_ports(
-    graph: Graph, types: Mapping[np.dtype[Any], np.dtype[Any]], flag: str, samples: Iterable[Feeds]
-) -> list[str]:
+def retype_ports(graph: Graph, types: Mapping[str, str], flag: str, samples: Iterable[Feeds]) -> list[str]:
     """Give each input and output whose type is a key the type beside it. Returns notes that say which changed."""
-    inputs, outputs = ([t for t in side if t.dtype in types] for side in (graph.inputs, graph.outputs))
+    inputs, outputs = ([t for t in side if t.dtype.name in types] for side in (graph.inputs, graph.outputs))
+    new = {tensor: types[tensor.dtype.name] for tensor in (*inputs, *outputs)}
     for feeds in samples if inputs else ():
         for tensor in inputs:
-            if (feeds[tensor.name].astype(types[tensor.dtype]) != feeds[tensor.name]).any():
-                raise CompileError(f"{flag}: the input '{tensor.name}' does not fit {types[tensor.dtype]}")
+            if (feeds[tensor.name].astype(new[tensor]) != feeds[tensor.name]).any():
+                raise CompileError(f"{flag}: the values of the input '{tensor.name}' do not fit {new[tensor]}")
     changed: dict[str, list[str]] = {}
-    for tensor in (*inputs, *outputs):
-        change = f"{'inputs' if tensor in inputs else 'outputs'} that were {tensor.dtype} are {types[tensor.dtype]}"
-        changed.setdefault(change, []).append(repr(tensor.name))
+    for tensor, dtype in new.items():
+        side = "inputs" if tensor in inputs else "outputs"
+        changed.setdefault(f"these {side} are {dtype}, not {tensor.dtype}", []).append(repr(tensor.name))
     for tensor in inputs:
-        port = Tensor(tensor.name, types[tensor.dtype], tensor.shape)
+        port = Tensor(tensor.name, new[tensor], tensor.shape)
         replace_input(graph, tensor, port, flag, partial(Builder.cast, dtype=tensor.dtype))
     for tensor in outputs:
-        replace_output(graph, tensor, flag, partial(Builder.cast, dtype=types[tensor.dtype]))
-    return [f"{change}: {listing(names, len(names))}" for change, names in changed.items()]
+        replace_output(graph, tensor, flag, partial(Builder.cast, dtype=new[tensor]))
+    return [f"{change}: {', '.join(names)}" for change, names in changed.items()]
 
 
 def replace_input(

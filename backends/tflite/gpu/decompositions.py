@@ -98,12 +98,18 @@ def gather_backward(b: Builder, node: Node) -> Replacement:
 
 @_decomposes("Pad")
 def join_borders(b: Builder, node: Node) -> Replacement:
-    x, pads = node.inputs[0], node.inputs[1].ints
+    pads = node.inputs[1].ints
     if node.attr("mode") != "constant" or node.input(3) or min(pads, default=-1) < 0 or not rules.unusual_padding(node):
         return None
-    value = b.reshape(node.input(2) or b.const(0, x.dtype), [])
+    return with_borders(b, node)
+
+
+def with_borders(b: Builder, pad: Node) -> Tensor:
+    """A constant Pad, as Concats."""
+    x, pads = pad.inputs[0], pad.inputs[1].ints
+    value = b.reshape(pad.input(2) or b.const(0, x.dtype), [])
     for axis in range(x.rank):
-        shapes = [[*x.static_shape[:axis], pad, *x.static_shape[axis + 1 :]] for pad in pads[axis :: x.rank]]
+        shapes = [[*x.static_shape[:axis], size, *x.static_shape[axis + 1 :]] for size in pads[axis :: x.rank]]
         before, after = ([b.Expand(value, shape)] if shape[axis] else [] for shape in shapes)
         x = b.concat([*before, x, *after], axis)
     return x

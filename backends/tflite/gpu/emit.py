@@ -50,7 +50,7 @@ def _reshape(out: Emitter, node: Node) -> None:
 
 
 _LOWERINGS = LOWERINGS | {"Gather": _gather, "Identity": _reshape, "Reshape": _reshape}
-declare("EMBEDDING_LOOKUP", Versions(recent_form=lambda operator: True))
+declare("EMBEDDING_LOOKUP", Versions(usual=4, releases={4: (2, 18)}))
 
 
 def lower_for_gpu(graph: Graph) -> Subgraph:

@@ -14,9 +14,10 @@ LANES = 4  # channels lie in groups of this many
 # The accelerator needs every size when it loads, and takes no subgraph.
 _NO_ROW = {"ArgMin", "Expand", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Shape"}
 _ANY_RANK = {"BitCast", "Convert", "Identity", "Reshape", "ScatterND"}
+_ON_CODES = {"Convert", "Identity", "Reshape", "Transpose"}  # layout moves the codes of a quantized input or output
 _MOST_COMPARED = 2**22  # pairs of a place and an update, for a scatter on the GPU
 # int64 stands for int32, which the emitter makes of it.
-_COPYABLE = NUMBERS | types("bool")
+COPYABLE = NUMBERS | types("bool")
 BINARY = frozenset(
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Or Pow Sub Xor".split()  # noqa: SIM905
 )
@@ -102,7 +103,7 @@ def _row(op: str, *objections: Any, **changes: Any) -> OpRule:
     checks = [each for each in (usual.objects, *objections, spread_by_constant if op in BINARY else None) if each]
     return replace(
         usual,
-        precisions=usual.precisions & {Precision.FLOAT, Precision.DYNAMIC},
+        precisions=usual.precisions if op in _ON_CODES else usual.precisions & {Precision.FLOAT, Precision.DYNAMIC},
         max_rank=None if op in _ANY_RANK else RANK,
         objects=lambda node: next(filter(None, (check(node) for check in checks)), None),
         **changes,
@@ -110,13 +111,13 @@ def _row(op: str, *objections: Any, **changes: Any) -> OpRule:
 
 
 GPU_RULES = {op: _row(op) for op in RULES if op not in _NO_ROW} | {
-    **{op: _row(op, dtypes=_COPYABLE) for op in ("Concat", "Transpose")},
+    **{op: _row(op, dtypes=COPYABLE) for op in ("Concat", "Transpose")},
     **{op: _row(op, dtypes=NUMBERS) for op in ("ArgMax", "Div", "Tile")},
     **{op: _row(op, dtypes=FLOATS) for op in ("DepthToSpace", "SpaceToDepth", "Split")},
     "Conv": _row("Conv", depth_multiplier, varying_parameters, objects_quantized=_pointwise_groups),
     "ConvTranspose": _row("ConvTranspose", varying_parameters, fuses=()),
     "CumSum": _row("CumSum", _cumulative_sum, dtypes=FLOATS),
-    "Gather": _row("Gather", _gather, dtypes=_COPYABLE),
+    "Gather": _row("Gather", _gather, dtypes=COPYABLE),
     "LeakyRelu": _row("LeakyRelu", _leak),
     "MatMul": _row("MatMul", _matmul),
     "Pad": _row("Pad", unusual_padding),
@@ -124,5 +125,5 @@ GPU_RULES = {op: _row(op) for op in RULES if op not in _NO_ROW} | {
     "ScatterND": _row("ScatterND", small_scatter),
     "Slice": _row("Slice", _slice, dtypes=NUMBERS),
     "TopK": _row("TopK", ragged_rows),
-    "Where": _row("Where", uneven_branches, dtypes=_COPYABLE),
+    "Where": _row("Where", uneven_branches, dtypes=COPYABLE),
 }
