@@ -9,14 +9,27 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from qcompiler.backend import CompileError
 from qcompiler.backends.tflite.program import Slot, Subgraph
 
 _LABELS_FILE = "labels.txt"
 # Values of enums and unions in MediaPipe's metadata_schema.fbs
 _FEATURE_PROPERTIES, _IMAGE_PROPERTIES = 1, 2
-_RGB, _GRAYSCALE = 1, 2
+_RGB = 1
 _NORMALIZATION_OPTIONS = 1
 _TENSOR_AXIS_LABELS = 2
+
+
+def check_for_web(main: Subgraph) -> None:
+    """What the flags could not see to: sizes that depend on the data, and a source's own 16-bit codes."""
+    for slot in (*main.inputs, *main.outputs):
+        if slot.signature:
+            raise CompileError(
+                f"LiteRT.js needs fixed sizes, and that of '{slot.name}' depends on the data. "
+                "Cut the graph before it with --outputs."
+            )
+        if slot.dtype.name not in ("float32", "int32", "uint8"):
+            raise CompileError(f"LiteRT.js takes float32, int32 and uint8, and '{slot.name}' is {slot.dtype}")
 
 
 def consumer_parts(consumer: str, description: str, main: Subgraph) -> tuple[dict[str, bytes], dict[str, str]]:
@@ -59,7 +72,7 @@ def _mediapipe_metadata(main: Subgraph, mean: float, std: float, labels: Sequenc
         return {0: slot.name, 3: {0: _FEATURE_PROPERTIES, 1: {}}, 6: files}
 
     image = main.inputs[0]
-    content = {0: _IMAGE_PROPERTIES, 1: {0: _GRAYSCALE if image.shape[-1] == 1 else _RGB}}
+    content = {0: _IMAGE_PROPERTIES, 1: {0: _RGB}}
     normalization = {0: _NORMALIZATION_OPTIONS, 1: {0: np.array([mean], np.float32), 1: np.array([std], np.float32)}}
     inputs = [{0: image.name, 3: content, 4: [normalization]}]  # TensorMetadata: name, content, process_units
     subgraph = {2: inputs, 3: [output(slot) for slot in main.outputs]}

@@ -6,7 +6,7 @@ from functools import partial
 from qcompiler.backend import Artifact, CompileError, Context, Graph, as_bytes
 from qcompiler.backends.tflite.aliasing import protect_shared_memory
 from qcompiler.backends.tflite.backports import backported
-from qcompiler.backends.tflite.consumers import consumer_parts, zipped
+from qcompiler.backends.tflite.consumers import check_for_web, consumer_parts, zipped
 from qcompiler.backends.tflite.ops import LOWERINGS
 from qcompiler.backends.tflite.program import Emitter, Operator, Subgraph
 from qcompiler.backends.tflite.table import Lowering
@@ -57,7 +57,9 @@ def write(subgraphs: list[Subgraph], graph: Graph, context: Context) -> Artifact
     notes = [f"needs TFLite or LiteRT {major}.{minor} or newer"]
     metadata = encoded(graph.metadata) | {"min_runtime_version": f"{major}.{minor}.0".encode().ljust(16, b"\0")}
     files: dict[str, str] = {}
-    if consumer := context.options.consumer:
+    if (consumer := context.options.consumer) == "web":
+        check_for_web(subgraphs[0])
+    elif consumer:
         entries, files = consumer_parts(consumer, metadata.pop(consumer).decode(), subgraphs[0])
         metadata |= entries
     elif graph.metadata.get("author") == "Ultralytics":

@@ -27,21 +27,42 @@ def implied_options(model_inputs: Sequence[Input], options: Options) -> Options:
     """The options, with the interface flags that the consumer implies. Refuses those that it would misread."""
     if options.consumer is None:
         return options
-    model_input, types = (
-        _image(model_inputs, options),
-        {options.input_type or options.io, options.output_type or options.io},
-    )
+    types = {options.input_type or options.io, options.output_type or options.io}
+    if options.consumer == "web":
+        _check_for_web(model_inputs, types)
+        return options
+    model_input = _image(model_inputs, options)
     if options.consumer == "ultralytics":
         if options.pixel_input or "uint8" in types:
             raise UsageError("Ultralytics feeds and reads float or int8 tensors: drop --pixel-input and uint8 types")
         return options
     if "int8" in types:
         raise UsageError("MediaPipe feeds and reads float or uint8 tensors, not int8: try --io uint8")
+    _check_for_mediapipe(model_input)
     # MediaPipe feeds RGB with one mean and one deviation, or raw pixels to uint8. Anything else the model must do.
     scaling = Normalization.of(model_input, options)
     uniform = len({*scaling.mean}) == len({*scaling.std}) == 1 and not options.bgr
     raw = options.pixel_input or (options.input_type or options.io) == "uint8"
     return replace(options, channels_last=True, pixel_input=raw or not uniform)
+
+
+def _check_for_web(model_inputs: Sequence[Input], types: set[str | None]) -> None:
+    if "int8" in types:
+        raise UsageError("LiteRT.js feeds and reads float or uint8 tensors, not int8: try --io uint8")
+    for model_input in model_inputs:
+        if model_input.shape is None or not all(isinstance(size, int) for size in model_input.shape):
+            raise UsageError(f"--for web needs fixed sizes: set those of '{model_input.name}' with --shape or --dim")
+
+
+def _check_for_mediapipe(image: Input) -> None:
+    assert image.shape is not None and image.channel_axis is not None
+    batch, channels = image.shape[0], image.shape[image.channel_axis]
+    if channels not in (3, 4):
+        raise UsageError(f"MediaPipe feeds 3 or 4 channels, and '{image.name}' takes {channels}")
+    if isinstance(batch, int) and batch != 1:
+        raise UsageError(
+            f"MediaPipe feeds one image at a time, and '{image.name}' takes {batch}: export or --shape it to 1"
+        )
 
 
 def describe_for_mediapipe(graph: Graph, options: Options) -> None:

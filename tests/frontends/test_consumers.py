@@ -143,6 +143,11 @@ def test_pixels_normalized_as_the_mediapipe_metadata_says_give_the_sources_answe
         (yolo(), {"for_": "mediapipe", "std": [255], "labels": "abc"}, "no output has the 3 classes"),
         (yolo(), {"for_": "mediapipe", "std": [255], "labels": ""}, "is empty"),
         (model("m (float[1,4] x) => (float[1,4] y) { y = Relu(x) }"), {"for_": "mediapipe"}, "batch of images"),
+        (model(CLASSIFIER.replace("1,3,8", "1,1,8"), w=(4, 1, 3, 3)), {"for_": "mediapipe"}, "3 or 4 channels"),
+        (model(CLASSIFIER.replace("[1,", "[2,"), w=(4, 3, 3, 3)), {"for_": "mediapipe"}, "one image at a time"),
+        (yolo(), {"for_": "web", "io": "int8"}, "float or uint8"),
+        (model(CLASSIFIER.replace("[1,", "[N,"), w=(4, 3, 3, 3)), {"for_": "web"}, "set those of 'x' with --shape"),
+        (model("m (float[4] x) => (int64[1,?] y) { y = NonZero(x) }"), {"for_": "web"}, "'y' depends on the data"),
     ],
 )
 def test_what_a_consumer_would_misread_is_refused(proto, flags, message, labels):
