@@ -22,6 +22,11 @@ def _scratch(out: Emitter, shape: tuple[int, ...], dtype: DTypeLike = np.int32) 
     return replace(out.vector(1, dtype), shape=shape)
 
 
+def _list(out: Emitter, dtype: DTypeLike = np.int32) -> Slot:
+    """A vector whose length depends on the data."""
+    return replace(out.vector(1, dtype), signature=(-1,))
+
+
 def _reshape(out: Emitter, x: Slot, sizes: tuple[int, ...]) -> Slot:
     """At most one size is -1, which is as dynamic as `x`."""
     shape = np.empty(x.shape, np.bool_).reshape(sizes).shape
@@ -48,6 +53,28 @@ def _threshold(out: Emitter, node: Node, position: int, default: float) -> Slot:
     return out.const(default if given is None else given.array.item(), np.float32)
 
 
+def _ranked(out: Emitter, scores: Slot, threshold: Slot) -> tuple[Slot, Slot]:
+    """The places of the scores above the threshold, best first, and positive stand-ins for them that all differ.
+
+    ONNX Runtime takes the first of equal scores, as TOPK_V2 does. The kernel's heap takes any.
+    """
+
+    def scalar(code: str, *operands: Slot) -> Slot:
+        return out.add(code, operands, [_scratch(out, ())], "Sub" if code == "SUB" else "MaximumMinimum")
+
+    def each(dtype: DTypeLike) -> Slot:
+        return replace(_scratch(out, scores.shape, dtype), signature=scores.signature)
+
+    ones = out.add("CAST", [out.add("GREATER", [scores, threshold], [each(np.bool_)])], [each(np.int32)])
+    count = out.add("SUM", [ones, out.const([0])], [_scratch(out, ())], "Reducer")
+    total = _reshape(out, out.add("SHAPE", [scores], [out.vector(1)], "Shape", OutType=2), ())
+    taken = scalar("MINIMUM", scalar("MAXIMUM", count, out.const(1)), total)
+    places = _list(out)
+    out.add("TOPK_V2", [scores, taken], [replace(_list(out, np.float32), name=f"{places.name}/scores"), places])
+    ranks = out.add("RANGE", [count, scalar("SUB", count, taken), out.const(-1)], [_list(out)])
+    return places, out.add("CAST", [ranks], [_list(out, np.float32)])
+
+
 @lowers("NonMaxSuppression", objects=_objection)
 def suppress(out: Emitter, node: Node) -> None:
     boxes, scores = _reshape(out, out.slot(node.inputs[0]), (-1, 4)), _reshape(out, out.slot(node.inputs[1]), (-1,))
@@ -60,13 +87,13 @@ def suppress(out: Emitter, node: Node) -> None:
     length = 1 if limit.data is None else int(limit.data)
     kept, kept_scores, count = _scratch(out, (length,)), _scratch(out, (length,), np.float32), _scratch(out, ())
     kept.signature = kept_scores.signature = (-1,) if limit.data is None else None
-    settings = (limit, overlap, _threshold(out, node, 4, -np.inf), out.const(0, np.float32))
+    places, ranks = _ranked(out, scores, _threshold(out, node, 4, -np.inf))
+    ranked = replace(_scratch(out, (1, 4), np.float32), signature=(-1, 4))
+    out.add("GATHER", [boxes, places], [ranked], "Gather")
+    settings = (limit, overlap, out.const(0, np.float32), out.const(0, np.float32))
     # V4 crashes when its limit is not a constant; V5 with a sigma of zero is the same algorithm.
-    out.add("NON_MAX_SUPPRESSION_V5", [boxes, scores, *settings], [kept, kept_scores, count], "NonMaxSuppressionV5")
-    rows = out.add(
-        "PAD", [_reshape(out, kept, (-1, 1)), out.const([[0, 0], [2, 0]])], [_scratch(out, (length, 3))], "Pad"
-    )
-    rows.signature = kept.signature and (-1, 3)
-    size = out.add("PACK", [count, out.const(3)], [_scratch(out, (2,))], "Pack", ValuesCount=2)
-    found = out.add("SLICE", [rows, out.const([0, 0]), size], [out.temporary(node.output, np.int32)], "Slice")
-    out.add("CAST", [found], node.outputs)
+    out.add("NON_MAX_SUPPRESSION_V5", [ranked, ranks, *settings], [kept, kept_scores, count], "NonMaxSuppressionV5")
+    found = out.add("SLICE", [kept, out.const([0]), _reshape(out, count, (1,))], [_list(out)], "Slice")
+    found = _reshape(out, out.add("GATHER", [places, found], [_list(out)], "Gather"), (-1, 1))
+    rows = out.add("PAD", [found, out.const([[0, 0], [2, 0]])], [out.temporary(node.output, np.int32)], "Pad")
+    out.add("CAST", [rows], node.outputs)

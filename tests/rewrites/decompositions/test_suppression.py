@@ -16,3 +16,13 @@ def test_the_same_boxes_are_kept(images, classes, boxes, centred, limit):
     assert actual[1]["y"].shape == (0, 3)
     for wanted, got in zip(run_onnx(proto, feeds), actual):
         np.testing.assert_array_equal(got["y"], wanted["y"])
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_the_first_of_equal_scores_wins(count):
+    call = "NonMaxSuppression(boxes, scores, limit, overlap)"
+    text = f"g (float[1,K,4] boxes, float[1,1,K] scores) => (int64[?,3] y) {{ y = {call} }}"
+    proto, rng = model(text, limit=[20], overlap=[0.1]), np.random.default_rng(0)
+    feeds = [{"boxes": rng.random((1, count, 4), np.float32), "scores": rng.integers(0, 3, (1, 1, count)).astype("f")}]
+    (wanted,), (got,) = run_onnx(proto, feeds), run(bytes(build(proto, "tflite-fp32").data), feeds)
+    np.testing.assert_array_equal(got["y"], wanted["y"])
