@@ -43,12 +43,12 @@ class _Writer:
         self, subgraphs: Sequence[Subgraph], metadata: Mapping[str, bytes], unused_codes: Sequence[tuple[str, int]]
     ) -> list[Chunk]:
         graphs = self._tables([self._subgraph(subgraph) for subgraph in subgraphs])
-        entries = [
-            self._table("Metadata", Name=self._string(name), Buffer=self._buffer(np.frombuffer(data, np.uint8)))
-            for name, data in metadata.items()
-        ]
+        numbers = {name: self._buffer(np.frombuffer(data, np.uint8)) for name, data in metadata.items()}
+        entries = [self._table("Metadata", Name=self._string(name), Buffer=number) for name, number in numbers.items()]
         codes = [self._code(name, number) for name, number in (*self.codes, *unused_codes)]
-        by_offset = sum(array.nbytes + 2 * ALIGNMENT for array in self.arrays) + _HEADER_ROOM > self.limit
+        large = sum(array.nbytes + 2 * ALIGNMENT for array in self.arrays) + _HEADER_ROOM > self.limit
+        # LiteRT reads no metadata that is addressed by offset.
+        by_offset = [large and number not in numbers.values() for number in range(1, len(self.arrays) + 1)]
         buffers, marks = self._buffers(by_offset)
         model = self._table(
             "Model",
@@ -63,13 +63,13 @@ class _Writer:
         self.builder.Finish(model, b"TFL3")
         return self._append_arrays(bytearray(self.builder.Output()), marks, by_offset)
 
-    def _buffers(self, by_offset: bool) -> tuple[int, list[int]]:
+    def _buffers(self, by_offset: Sequence[bool]) -> tuple[int, list[int]]:
         """Buffers that point nowhere yet, and where the field to patch lies in each."""
         builder, marks = self.builder, []
         empty, tables = self._vector([], np.uint8), [self._table("Buffer")]
-        for array in self.arrays:
+        for array, far in zip(self.arrays, by_offset):
             tflite.BufferStart(builder)
-            if by_offset:
+            if far:
                 tflite.BufferAddSize(builder, array.nbytes)
                 tflite.BufferAddOffset(builder, 1)  # not 0, which the builder would leave out
             else:
@@ -78,16 +78,16 @@ class _Writer:
             tables.append(tflite.BufferEnd(builder))
         return self._tables(tables), marks
 
-    def _append_arrays(self, header: bytearray, marks: list[int], by_offset: bool) -> list[Chunk]:
+    def _append_arrays(self, header: bytearray, marks: list[int], by_offset: Sequence[bool]) -> list[Chunk]:
         chunks: list[Chunk] = [header]
         end = len(header)
-        for array, mark in zip(self.arrays, marks):
+        for array, mark, far in sorted(zip(self.arrays, marks, by_offset), key=lambda entry: entry[2]):
             field, start = len(header) - mark, -(-(end + 4) // ALIGNMENT) * ALIGNMENT
-            if by_offset:
+            if far:
                 struct.pack_into("<Q", header, field, start)
             else:
                 struct.pack_into("<I", header, field, start - 4 - field)
-            chunks += [bytes(start - 4 - end) + struct.pack("<I", 0 if by_offset else array.nbytes), array]
+            chunks += [bytes(start - 4 - end) + struct.pack("<I", 0 if far else array.nbytes), array]
             end = start + array.nbytes
         return [*chunks, bytes(ALIGNMENT)]  # XNNPACK reads a little past the last array
 

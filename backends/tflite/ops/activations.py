@@ -127,6 +127,7 @@ def softmax(out: Emitter, node: Node) -> None:
     out.add("SOFTMAX", node.inputs, node.outputs, "Softmax", Beta=beta)
 
 
-declare("LOGISTIC TANH SOFTMAX RELU RELU6", Versions(int8=2, int16=3))
-declare("GELU", Versions(int8=2, recent_types=("int16",)))
+declare("LOGISTIC TANH SOFTMAX RELU6", Versions(int8=2, int16=3))
+declare("RELU", Versions(int8=2, int16=3, types={"uint8": 2}))
+declare("GELU", Versions(int8=2, types={"uint8": 2}, recent_types=("int16",)))
 declare("LEAKY_RELU", Versions(int8=1, int16=2))

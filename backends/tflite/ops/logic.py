@@ -74,7 +74,7 @@ def bitcast(out: Emitter, node: Node) -> None:
     out.add("BITCAST", node.inputs, node.outputs)
 
 
-_CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4}
+_CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5}
 declare(
     "CAST",
     Versions(int8=3, types=_CAST_VERSIONS, special=lambda operator: _CAST_VERSIONS.get(operator.outputs[0].dtype.name)),

@@ -133,6 +133,6 @@ def power(out: Emitter, node: Node) -> None:
 
 
 declare("ABS", Versions(int8=2, int16=3))
-declare("RSQRT", Versions(int8=2, int16=3, recent_types=("int16",)))
+declare("RSQRT", Versions(int8=2, int16=3, releases={3: (2, 15)}))
 declare("EXP", Versions(int8=2, int16=2))
 declare("LOG", Versions(int8=2, int16=2, releases={2: (2, 15)}))

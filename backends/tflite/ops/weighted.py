@@ -166,6 +166,10 @@ def _depthwise_version(operator: Operator) -> int | None:
     return _dynamic(4, 6)(operator) or (2 if dilated else None)
 
 
+def _linear_version(operator: Operator) -> int | None:
+    return _dynamic(9, 12)(operator) or (5 if operator.options["KeepNumDims"] else None)
+
+
 def _keeps_axes_per_channel(operator: Operator) -> bool:
     weights = operand(operator, 1).quant
     return bool(operator.options["KeepNumDims"] and operand(operator).quant and weights and weights.axis is not None)
@@ -176,6 +180,6 @@ declare("DEPTHWISE_CONV_2D", Versions(int8=3, int16=5, special=_depthwise_versio
 declare("TRANSPOSE_CONV", Versions(special=lambda operator: 4 if operator.options["FusedActivationFunction"] else 3))
 declare(
     "FULLY_CONNECTED",
-    Versions(int8=4, int16=7, special=_dynamic(9, 12), releases={12: (2, 17)}, recent_form=_keeps_axes_per_channel),
+    Versions(int8=4, int16=7, special=_linear_version, releases={12: (2, 17)}, recent_form=_keeps_axes_per_channel),
 )
 declare("BATCH_MATMUL", Versions(int8=2, int16=3))

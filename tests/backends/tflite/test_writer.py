@@ -57,6 +57,14 @@ def test_operators_have_their_types_versions(data):
     assert versions.items() >= {"CONV_2D": 3, "FULLY_CONNECTED": 4, "ADD": 2, "DEQUANTIZE": 2}.items()
 
 
+def test_a_form_with_a_version_of_its_own_asks_for_that():
+    rows = model("g (float[2,3,8] x) => (float[2,3,4] y) { y = MatMul(x, w) }", w=(8, 4))
+    gelu = model("g (float[2,8] x) => (float[2,8] y) { y = Gelu(x) }")
+    files = [build(proto, "tflite-uint8", opt_level=0, io="uint8").data for proto in (rows, gelu)]
+    versions = {op["code"]: op["version"] for data in files for op in tflite_operators(data)}
+    assert versions.items() >= {"FULLY_CONNECTED": 5, "GELU": 2}.items()
+
+
 def test_metadata_has_the_sources_entries_and_the_oldest_runtime(data):
     assert metadata(data) == {"licence": "für alle".encode(), "min_runtime_version": b"2.14.0".ljust(16, b"\0")}
 
@@ -65,9 +73,10 @@ def test_weights_past_the_limit_are_addressed_by_offset():
     kind, addend = np.dtype(np.float32), np.arange(5, dtype=np.float32)
     x, c, y = Slot("x", kind, (5,)), Slot("c", kind, (5,), data=addend), Slot("y", kind, (5,))
     program = Subgraph("main", [x], [y], [Operator("ADD", [x, c], [y], "AddOptions", {}, "add")])
-    data = b"".join(map(as_bytes, serialize([program], {}, limit=0)))
+    data = b"".join(map(as_bytes, serialize([program], {"licence": b"free"}, limit=0)))
     offset = tflite.Model.GetRootAs(data).Buffers(1).Offset()
     assert offset > 1 and offset % 16 == 0
+    assert metadata(data) == {"licence": b"free"}  # in the flatbuffer, where LiteRT looks
     assert np.array_equal(run(data, [{"x": addend}])[0]["y"], 2 * addend)
 
 
