@@ -5,7 +5,7 @@ One factor for the whole tensor would not do: beside a token with values of thou
 
 from contextlib import suppress
 
-from qcompiler.analysis.peaks import finite_peaks
+from qcompiler.analysis.extremes import finite_ranges
 from qcompiler.ir import Builder, Graph, Node, Replacement, ops, rewrite
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.support.errors import UsageError
@@ -22,8 +22,8 @@ def steady_norms(graph: Graph, context: Context) -> None:
     if not context.data.synthetic:
         inputs = dict.fromkeys(node.inputs[0] for node in graph.nodes if node in norms)
         with suppress(UsageError, *RUNTIME_ERRORS):  # ONNX Runtime may lack an op that is yet to be rewritten
-            peaks = finite_peaks(graph, list(inputs), context.data)
-            norms = {node for node in norms if peaks[node.inputs[0]] > 2 * _LOUDEST}
+            ranges = finite_ranges(graph, list(inputs), context.data)
+            norms = {node for node in norms if ranges[node.inputs[0]].peak > 2 * _LOUDEST}
 
     def steady(b: Builder, node: Node) -> Replacement:
         if node not in norms:

@@ -1,8 +1,10 @@
 """The flags that change a model's inputs and outputs. Each adds float nodes, which later passes fold away."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from qcompiler.options.table import Options
 from qcompiler.support.errors import CompileError, UsageError
 
 Change = Callable[[Array], Array]
+_MOST_AXES = 4
 
 
 @dataclass
@@ -47,6 +50,8 @@ def change_interface(graph: Graph, model_inputs: Sequence[Input], options: Optio
         for tensor in [tensor for tensor in graph.outputs if tensor.name in factors]:
             _scale_output(graph, tensor, factors[tensor.name])
             interface.add(tensor.name, partial(np.multiply, factors[tensor.name]))
+    if options.merge_axes:
+        _merge_axes(graph, interface)
     _set_types(graph, options)
     return interface
 
@@ -73,6 +78,23 @@ def _apply_flags(graph: Graph, model_inputs: Sequence[Input], options: Options) 
             replace_output(graph, tensor, "--channels-last", lambda b, y: b.move_axis(y, 1, -1))
             interface.add(tensor.name, _channels_last)
     return interface
+
+
+def _merge_axes(graph: Graph, interface: Interface) -> None:
+    for tensor in [tensor for tensor in (*graph.inputs, *graph.outputs) if len(tensor.shape or ()) > _MOST_AXES]:
+        if not tensor.is_static:
+            raise UsageError(
+                f"--merge-axes needs fixed sizes, and '{tensor.name}' is {list(tensor.dims)}: give --shape"
+            )
+        sizes = tensor.static_shape
+        merged = (math.prod(sizes[: 1 - _MOST_AXES]), *sizes[1 - _MOST_AXES :])
+        if tensor.exported:
+            replace_output(graph, tensor, "--merge-axes", partial(Builder.reshape, sizes=merged))
+        else:
+            port = tensor.like(tensor.name)
+            port.shape = merged
+            replace_input(graph, tensor, port, "--merge-axes", partial(Builder.reshape, sizes=sizes))
+        interface.add(tensor.name, methodcaller("reshape", merged))
 
 
 def scales_pixels(node: Node) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qcompiler.ir import Builder, Graph, Node, Tensor, ops
+from qcompiler.ir.annotations import Range
 from qcompiler.ir.rewriting import prune
 
 LARGEST, LEAST_NORMAL, _LEAST = 65504.0, 2.0**-14, 2.0**-24
@@ -32,10 +33,12 @@ _SATURATING = {"Exp", "Sigmoid", "Sign", "Tanh"}
 
 
 class Rescaling:
-    """`peaks` has the largest finite magnitude of each float activation."""
+    """`ranges` has the finite values of each float activation."""
 
-    def __init__(self, graph: Graph, peaks: Mapping[Tensor, float]) -> None:
-        self.graph, self.peaks = graph, dict(peaks)
+    def __init__(self, graph: Graph, ranges: Mapping[Tensor, Range]) -> None:
+        self.graph, self.peaks = graph, {tensor: each.peak for tensor, each in ranges.items()}
+        self.floors = _floors(graph, ranges)
+        self.faint: dict[Tensor, Node] = {}  # the operands of steep ops that still fall below the normal numbers
         self.exponents: dict[Tensor, int] = {}  # a tensor holds its value times two to this power
         self.rescaled: list[Node] = []
         self.stuck: dict[Tensor, Node] = {}  # tensors that must hold their own value, with the node that needs that
@@ -45,9 +48,15 @@ class Rescaling:
         nodes: list[Node] = []
         for node in self.graph.nodes:
             wanted, exponent = self._plan(node)
+            if (x := _steep_operand(node)) and self.floors.get(x, np.inf) * 2.0 ** wanted[
+                node.op == "Div"
+            ] < LEAST_NORMAL:
+                self.faint[x] = node
             b = Builder(self.graph, node)
             for position, each in wanted.items():
                 node.inputs[position] = self._operand(b, node, node.inputs[position], each)
+            if node.op == "Exp" and exponent:
+                node.inputs[0] = b.Add(node.inputs[0], exponent * math.log(2))
             b.nodes.append(node)
             self._finish(b, node, exponent)
             nodes += b.nodes
@@ -68,12 +77,14 @@ class Rescaling:
             return self._plan_product(node)
         if node.op in _POWERS:
             held, power = self.exponents.get(node.inputs[0], 0), _POWERS[node.op]
-            needed = _settled(self.peak(node.output), round(held * power)) / power
+            needed = self._settled(node.output, round(held * power)) / power
             held = 2 * (min(round(needed), self._room(node.inputs[0])) // 2)
             return {0: held}, round(held * power)
         floats = {position: tensor for position, tensor in enumerate(node.inputs) if tensor.name and tensor.is_float}
         if node.op == "Log":
             return {0: self.exponents.get(node.inputs[0], 0)}, 0
+        if node.op == "Exp":
+            return {0: 0}, _in_band(self.peak(node.output), 0)
         unscaled = [*node.outputs, *(() if node.op in _SATURATING else floats.values())]
         self.stuck |= {tensor: node for tensor in unscaled if tensor.is_float and tensor not in self.stuck}
         return dict.fromkeys(floats, 0), 0
@@ -86,7 +97,7 @@ class Rescaling:
         held = [*(varying if node.op in _BOUNDING else operands), *(t for t in node.outputs if t.is_float)]
         peak, exponent = max(map(self.peak, held)), self.exponents.get(max(varying or operands, key=self.peak), 0)
         if not varying or (peak * 2.0**exponent > _HIGH and node.op not in ops.REARRANGEMENTS):
-            exponent = _settled(peak, exponent)  # there is no raising here: what has vanished is gone
+            exponent = _in_band(peak, exponent)  # there is no raising here: what has vanished is gone
         return dict.fromkeys(positions, exponent), exponent
 
     def _plan_product(self, node: Node) -> tuple[dict[int, int], int]:
@@ -95,18 +106,30 @@ class Rescaling:
         natural, peak = wanted[0] + signs[1] * wanted[1], self.peak(node.output)
         constant = next((position for position, tensor in enumerate(operands) if tensor.value is not None), None)
         if constant is not None:
-            free = signs[constant] * (_settled(peak, 0) - natural)
+            free = signs[constant] * (self._settled(node.output, 0) - natural)
             fitting = _nearest_fit(self.peak(operands[constant]), free)
             overflows = peak * 2.0 ** (natural + signs[constant] * fitting) > _HIGH
             wanted[constant] = free if overflows else fitting
-        elif (change := _settled(peak, natural) - natural) and operands[0] is operands[1] and node.op != "Div":
-            wanted = [wanted[0] + change // 2] * 2
+        elif (
+            (change := self._settled(node.output, natural) - natural)
+            and operands[0] is operands[1]
+            and node.op != "Div"
+        ):
+            wanted = [min(wanted[0] + change // 2, self._room(operands[0]))] * 2
         elif change:
             levels = [self.peak(tensor) * 2.0**exponent for tensor, exponent in zip(operands, wanted)]
             position = 0 if node.op == "Div" else levels.index(max(levels) if change < 0 else min(levels))
             wanted[position] = min(wanted[position] + change, self._room(operands[position]))
         exponent = wanted[0] + signs[1] * wanted[1]
         return dict(enumerate([*wanted, *([exponent] if node.input(2) else [])])), exponent
+
+    def _settled(self, tensor: Tensor, preferred: int) -> int:
+        """An exponent that keeps its peak in the band, and as far as that allows, its floor a normal number."""
+        peak, floor = self.peak(tensor), self.floors.get(tensor, np.inf)
+        exponent = _in_band(peak, preferred)
+        if not peak or floor * 2.0**exponent >= 4 * LEAST_NORMAL:
+            return exponent
+        return max(exponent, math.floor(min(math.log2(_LOW / floor), math.log2(_LOWERED / peak))))
 
     def _room(self, tensor: Tensor) -> int:
         """The highest exponent that it can take."""
@@ -152,13 +175,32 @@ class Rescaling:
                 self.exponents[result] = exponent
 
 
+def _steep_operand(node: Node) -> Tensor | None:
+    """The operand whose smallest values count most."""
+    steep = node.op in ("Div", "Log", "Reciprocal", "Rsqrt") and node.output.is_float
+    return node.inputs[node.op == "Div"] if steep else None
+
+
+def _floors(graph: Graph, ranges: Mapping[Tensor, Range]) -> dict[Tensor, float]:
+    """The least value that counts, in each positive operand of a steep op and in what is summed to make one."""
+    floors: dict[Tensor, float] = {}
+    for node in reversed(graph.nodes):
+        floor = floors.get(node.output, np.inf)
+        needs = dict.fromkeys(ops.data_inputs(node), floor) if node.op in _HOMOGENEOUS else {}
+        needs |= {node.inputs[0]: floor**2} if node.op == "Sqrt" else {}
+        if (x := _steep_operand(node)) and x in ranges and ranges[x].low > 0:
+            needs[x] = ranges[x].low
+        floors |= {t: min(least, floors.get(t, np.inf)) for t, least in needs.items() if t.is_activation}
+    return floors
+
+
 def _detached(b: Builder, node: Node, position: int, result: Tensor) -> Tensor:
     """A new tensor that the node writes in place of this result."""
     node.outputs[position] = Tensor(b.fresh("scaled"), result.dtype, result.shape)
     return node.outputs[position]
 
 
-def _settled(peak: float, preferred: int) -> int:
+def _in_band(peak: float, preferred: int) -> int:
     level = peak * 2.0**preferred
     if not peak or _LOW <= level <= _HIGH:
         return preferred

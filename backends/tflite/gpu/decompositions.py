@@ -124,6 +124,20 @@ def whole_groups(b: Builder, node: Node) -> Replacement:
     return b.op("TopK", [b.concat([x, filler], -1), k], node.attrs, 2)
 
 
+@_decomposes("TopK")
+def count_the_better(b: Builder, node: Node) -> Replacement:
+    """An integer's rank is the number of those that are larger, or equal and earlier."""
+    x, k = node.inputs
+    if not rules.short_integer_rows(node) or not node.attr("largest") or node.attr("axis") % x.rank != x.rank - 1:
+        return None
+    places = np.arange(x.extent(-1), dtype=np.int32)
+    own, others = (b.reshape(b.cast(x, np.int32), shape) for shape in ([-1, 1, len(places)], [-1, len(places), 1]))
+    better = b.Or(b.Greater(others, own), b.And(b.Equal(others, own), places[:, None] < places))
+    chosen = b.Equal(b.ReduceSum(b.cast(better, np.int32), [1]), places[: k.ints[0], None])
+    results = [b.ReduceSum(b.Where(chosen, each, np.int32(0)), [2]) for each in (own, b.const(places))]
+    return [b.cast(b.reshape(new, old.static_shape), old.dtype) for new, old in zip(results, node.outputs)]
+
+
 @_decomposes("Conv")
 def repeat_channels(b: Builder, node: Node) -> Replacement:
     if not rules.depth_multiplier(node):

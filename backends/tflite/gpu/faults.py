@@ -96,7 +96,11 @@ def _distinct_operands(b: Builder, node: Node) -> Replacement:
 def _computed_constants(b: Builder, node: Node) -> Replacement:
     """Some operands cannot be constants. Constant integers that are not one number count as the second operand."""
 
+    unfolded = all(tensor.value is not None for tensor in node.inputs) and node.inputs[0].rank in (0, RANK)
+
     def must_vary(position: int, tensor: Tensor) -> bool:
+        if unfolded:
+            return position == 0 or node.op in BINARY
         if node.op in BINARY and tensor.dtype == np.bool_:
             return tensor.scalar is not None
         swapped = node.op in BINARY - _SYMMETRIC and not tensor.is_float and tensor.scalar is None

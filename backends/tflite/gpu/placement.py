@@ -44,7 +44,7 @@ def _objection(operator: Operator) -> str | None:
     if operator.code == "TOPK_V2" and slots[0].dtype != np.float32:
         return "the GPU's TOPK_V2 takes only floats"
     if any(len(slot.shape) > RANK for slot in slots):
-        return f"the GPU takes no input or output of over {RANK} axes"
+        return f"the GPU takes no input or output of over {RANK} axes, which --merge-axes avoids"
     if all(slot.data is not None for slot in operator.inputs if slot):
         return "it reads only constants"
     return None

@@ -15,7 +15,7 @@ LANES = 4  # channels lie in groups of this many
 _NO_ROW = {"ArgMin", "Expand", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Shape"}
 _ANY_RANK = {"BitCast", "Convert", "Identity", "Reshape", "ScatterND"}
 _ON_CODES = {"Convert", "Identity", "Reshape", "Transpose"}  # layout moves the codes of a quantized input or output
-_MOST_COMPARED = 2**22  # pairs of a place and an update, for a scatter on the GPU
+_MOST_COMPARED = 2**22  # pairs, where comparing each with each keeps an op off the CPU
 # int64 stands for int32, which the emitter makes of it.
 COPYABLE = NUMBERS | types("bool")
 BINARY = frozenset(
@@ -68,6 +68,13 @@ def ragged_rows(node: Node) -> str | None:
 def small_scatter(node: Node) -> str | None:
     zeros, _, updates = node.inputs
     return "SCATTER_ND would run on the CPU" if zeros.typical_size * updates.extent(0) <= _MOST_COMPARED else None
+
+
+def short_integer_rows(node: Node) -> str | None:
+    x = node.inputs[0]
+    return (
+        "TOPK_V2 would run on the CPU" if not x.is_float and x.typical_size * x.extent(-1) <= _MOST_COMPARED else None
+    )
 
 
 def _leak(node: Node) -> str | None:
@@ -124,6 +131,6 @@ GPU_RULES = {op: _row(op) for op in RULES if op not in _NO_ROW} | {
     "Pow": _row("Pow", negative_base),
     "ScatterND": _row("ScatterND", small_scatter),
     "Slice": _row("Slice", _slice, dtypes=NUMBERS),
-    "TopK": _row("TopK", ragged_rows),
+    "TopK": _row("TopK", ragged_rows, short_integer_rows),
     "Where": _row("Where", uneven_branches, dtypes=COPYABLE),
 }

@@ -33,12 +33,12 @@ FORMS = {
     "indices": model(
         """g (float[3,7] x, int64[2,2] ids)
             => (float[2,2,8] a, float[3,7] b, int64[3] c, int64[3,2] d, int64[2,2] e, int64[2,2] f, float[3,7] h,
-                int64[2] s) {
+                int64[2] s, float[3,7] t) {
             a = Gather(table, ids)  b = Slice(x, back, before, last, back)
             whole = Round(x)  c = ArgMin<axis=1, keepdims=0>(whole)  values, d = TopK(whole, two)
             e = CumSum<reverse=1>(ids, one)  f = Sub(numbers, ids)
             corner = Slice(x, start, square)  h = ScatterElements<reduction="add">(x, ids, corner)
-            s = Shape(x)
+            s = Shape(x)  t = ScatterElements(x, ids, corner)
         }""",
         table=(600, 8),
         numbers=[[5000, 6001], [7, 8]],

@@ -18,6 +18,10 @@ OUT_OF_RANGE = {
     "tiny": chain("a = Mul(x, tiny) b = Mul(a, a) c = Sqrt(b) y = Div(c, tiny)", tiny=1e-6),
     "squares": chain("a = Mul(x, big) n = ReduceL2(a, last) y = Div(a, n)", big=3000.0, last=[1]),
     "logarithm": chain("a = Mul(x, big) b = Mul(a, a) c = Add(b, big) y = Log(c)", big=1000.0),
+    "exponentials": chain("a = Add(x, big) e = Exp(a) s = ReduceSum(e, last) y = Div(e, s)", big=12.0, last=[1]),
+    "quiet rows": chain(
+        "a = Mul(x, rows) n = ReduceL2(a, last) y = Div(a, n)", rows=np.float32([[1], [1e-3], [0.1], [1e-3]]), last=[1]
+    ),
     "saturation": chain("a = Mul(x, big) b = Mul(a, a) c = Mul(b, x) y = Tanh(c)", big=1000.0),
     "rows": chain("a = Mul(x, rows) y = RMSNormalization(a, gains)", rows=ROWS, gains=(16,)),
     "mask": chain(
@@ -52,7 +56,7 @@ def test_a_norm_is_steadied_unless_data_shows_that_it_need_not_be():
     ("proto", "message"),
     [
         (chain("y = Mul(x, big)", big=1e6), r"'y' \(Mul\): 'y' reaches \S+, and float16 ends at 65,504"),
-        (chain("a = Mul(x, n) e = Exp(a) y = Log(e)", n=9.0), r"'e' \(Exp\): 'e' reaches"),
+        (chain("a = Mul(x, big) y = Sin(a)", big=1e6), r"'y' \(Sin\): 'a' reaches"),
         (chain("a = Mul(x, n) i = Cast<to=6>(a) y = Cast<to=1>(i)", n=3000.0), r"'i' \(Cast\): 'a' counts to"),
         (model("g (int64[4] x) => (int64[4] y) { a = Add(x, n) y = Mul(a, a) }", n=10**6), "int32 does not hold"),
     ],
@@ -60,6 +64,11 @@ def test_a_norm_is_steadied_unless_data_shows_that_it_need_not_be():
 def test_what_cannot_fit_is_refused_by_name(proto, message):
     with pytest.raises(qcompiler.CompileError, match=message):
         build(proto, "tflite-gpu", opt_level=0)
+
+
+def test_a_divisor_that_no_factor_saves_is_warned_of():
+    proto = chain("a = Mul(x, rows) b = Mul(a, a) s = ReduceSum(b, last) y = Div(b, s)", rows=ROWS, last=[1])
+    assert any("'y' (Div) reads 's'" in warning for warning in build(proto, "tflite-gpu").warnings)
 
 
 def test_an_input_beyond_int32_is_refused():

@@ -69,6 +69,14 @@ def test_what_stays_on_the_cpu_is_named_and_so_is_what_it_cuts_off(on_gpu):
     assert decibels > 100
 
 
+def test_ports_of_many_axes_stay_on_the_cpu_unless_they_are_merged():
+    video = model("g (float[1,2,3,4,4] x) => (float[1,2,3,4,4] y) { y = Conv(x, w) }", w=(2, 2, 1, 1, 1))
+    kept = build(video, "tflite-gpu").report["device"]["fallbacks"]
+    assert len(kept) == 2 and all("--merge-axes" in each["reason"] for each in kept)
+    merged = build(video, "tflite-gpu", merge_axes=True, no_verify=False).report
+    assert merged["device"]["fallbacks"] == [] and merged["outputs"][0]["sqnr_db"] > 45
+
+
 @needs_a_driver
 def test_with_a_driver_the_file_is_verified_on_the_accelerator():
     report = build(TEXT, "tflite-gpu", no_verify=False, strict=True).report
