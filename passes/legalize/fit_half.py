@@ -25,7 +25,7 @@ def fit_half(graph: Graph, context: Context) -> None:
         context.warn("float16's range was not checked, as the model rejects synthetic inputs: add --calib")
         ranges = dict.fromkeys(watched, Range(-1.0, 1.0))
     causes = list(_inexact_integers(graph, ranges))
-    rescaling = Rescaling(graph, ranges)
+    rescaling = Rescaling(graph, ranges, data.guessed)
     rescaling.run()
     fixed = {tensor: "the input" for tensor in graph.inputs if tensor.is_float}
     fixed |= {tensor: node.label for tensor, node in rescaling.stuck.items() if tensor not in fixed}

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from qcompiler.ir import Graph, Node, Tensor, ops
+from qcompiler.analysis.extremes import finite_ranges
+from qcompiler.ir import Array, Graph, Node, Tensor, ops
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _MASK = 1e4  # several of them add up within float16
@@ -16,19 +17,23 @@ def saturate_masks(graph: Graph, context: Context) -> None:
     """Limit to 10,000 the constants that float16 cannot hold and that only a Softmax, a maximum or the like sees."""
     blind: set[Node] = set()  # to how large a huge operand is
     for node in reversed(graph.nodes):
-        if node.op in _ABSORBING:
-            blind.add(node)
-        elif node.op in _CARRYING and all(not t.exported and blind.issuperset(t.consumers) for t in node.outputs):
-            blind.add(node)
-            for position, tensor in enumerate(node.inputs):
-                node.inputs[position] = _limited(tensor, graph)
+        carries = node.op in _CARRYING and all(not t.exported and blind.issuperset(t.consumers) for t in node.outputs)
+        blind.update([node] if carries or node.op in _ABSORBING else [])
+    masking = [n for n in graph.nodes if n in blind and n.op in _CARRYING and any(_huge(t).any() for t in n.inputs)]
+    factors = [t for node in masking if node.op == "Mul" for t in node.inputs if t.is_activation]
+    # A factor on anything but flags is a scale. Guessed inputs do not tell which it is, and masks are far commoner.
+    ranges = {} if context.data.guessed or not factors else finite_ranges(graph, factors, context.data)
+    scaled = {tensor for tensor, seen in ranges.items() if seen.low % 1 or seen.high % 1}
+    for node in masking:
+        if node.op != "Mul" or scaled.isdisjoint(node.inputs):
+            node.inputs = [_limited(tensor, graph) if _huge(tensor).any() else tensor for tensor in node.inputs]
+
+
+def _huge(tensor: Tensor) -> Array:
+    value = tensor.value if tensor.value is not None and tensor.is_float else np.zeros(())
+    return np.asarray(np.isfinite(value) & (np.abs(value) > np.finfo(np.float16).max))
 
 
 def _limited(tensor: Tensor, graph: Graph) -> Tensor:
-    if tensor.value is None or not tensor.is_float:
-        return tensor
-    huge = np.isfinite(tensor.value) & (np.abs(tensor.value) > np.finfo(np.float16).max)
-    if not huge.any():
-        return tensor
-    limited = np.where(huge, np.copysign(_MASK, tensor.value), tensor.value)
+    limited = np.where(_huge(tensor), np.copysign(_MASK, tensor.array), tensor.array)
     return Tensor.constant(graph.tensor_names.fresh(tensor.name), limited.astype(np.float32))

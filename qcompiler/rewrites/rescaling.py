@@ -16,7 +16,7 @@ from qcompiler.ir.rewriting import prune
 LARGEST, LEAST_NORMAL, _LEAST = 65504.0, 2.0**-14, 2.0**-24
 # Peaks within these bounds are left alone. The others are brought to a level that leaves room for unseen data.
 _HIGH, _LOW = 2.0**14, 2.0**-8
-_LOWERED, _RAISED = 2.0**11, 1.0
+_LOWERED, _RAISED = 2.0**11, 2.0**-4
 _LONGEST_STEP = 14  # of one Mul, whose factor is a float16 too
 
 _BOUNDING = ops.COMPARISONS | {"Clip", "Max", "Min"}  # a constant beyond the other operand's range may be any such
@@ -29,15 +29,15 @@ _HOMOGENEOUS = {
 }
 _PRODUCTS = {"Div", "MatMul", "Mul", *ops.OUTPUT_CHANNEL_AXIS}
 _POWERS = {"Reciprocal": -1.0, "Rsqrt": -0.5, "Sqrt": 0.5}
-_SATURATING = {"Exp", "Sigmoid", "Sign", "Tanh"}
+_SATURATING = {"Exp", "Sigmoid", "Tanh"}
 
 
 class Rescaling:
-    """`ranges` has the finite values of each float activation."""
+    """`ranges` has the finite values of each float activation. If they are `guessed`, real ones may be far larger."""
 
-    def __init__(self, graph: Graph, ranges: Mapping[Tensor, Range]) -> None:
+    def __init__(self, graph: Graph, ranges: Mapping[Tensor, Range], guessed: bool) -> None:
         self.graph, self.peaks = graph, {tensor: each.peak for tensor, each in ranges.items()}
-        self.floors = _floors(graph, ranges)
+        self.floors, self.guessed = _floors(graph, ranges), guessed
         self.faint: dict[Tensor, Node] = {}  # the operands of steep ops that still fall below the normal numbers
         self.exponents: dict[Tensor, int] = {}  # a tensor holds its value times two to this power
         self.rescaled: list[Node] = []
@@ -48,10 +48,9 @@ class Rescaling:
         nodes: list[Node] = []
         for node in self.graph.nodes:
             wanted, exponent = self._plan(node)
-            if (x := _steep_operand(node)) and self.floors.get(x, np.inf) * 2.0 ** wanted[
-                node.op == "Div"
-            ] < LEAST_NORMAL:
-                self.faint[x] = node
+            if (steep := _steep_operand(node)) and steep in self.floors:
+                held = wanted[node.inputs.index(steep)]
+                self.faint |= {steep: node} if self.floors[steep] * 2.0**held < LEAST_NORMAL else {}
             b = Builder(self.graph, node)
             for position, each in wanted.items():
                 node.inputs[position] = self._operand(b, node, node.inputs[position], each)
@@ -81,10 +80,10 @@ class Rescaling:
             held = 2 * (min(round(needed), self._room(node.inputs[0])) // 2)
             return {0: held}, round(held * power)
         floats = {position: tensor for position, tensor in enumerate(node.inputs) if tensor.name and tensor.is_float}
-        if node.op == "Log":
+        if node.op in ("Log", "Sign"):
             return {0: self.exponents.get(node.inputs[0], 0)}, 0
         if node.op == "Exp":
-            return {0: 0}, _in_band(self.peak(node.output), 0)
+            return {0: 0}, min(_in_band(self.peak(node.output), 0), 0)
         unscaled = [*node.outputs, *(() if node.op in _SATURATING else floats.values())]
         self.stuck |= {tensor: node for tensor in unscaled if tensor.is_float and tensor not in self.stuck}
         return dict.fromkeys(floats, 0), 0
@@ -104,17 +103,14 @@ class Rescaling:
         operands, signs = node.inputs[:2], (1, -1 if node.op == "Div" else 1)
         wanted = [self.exponents.get(tensor, 0) for tensor in operands]
         natural, peak = wanted[0] + signs[1] * wanted[1], self.peak(node.output)
+        change = self._settled(node.output, natural) - natural
         constant = next((position for position, tensor in enumerate(operands) if tensor.value is not None), None)
         if constant is not None:
             free = signs[constant] * (self._settled(node.output, 0) - natural)
             fitting = _nearest_fit(self.peak(operands[constant]), free)
             overflows = peak * 2.0 ** (natural + signs[constant] * fitting) > _HIGH
             wanted[constant] = free if overflows else fitting
-        elif (
-            (change := self._settled(node.output, natural) - natural)
-            and operands[0] is operands[1]
-            and node.op != "Div"
-        ):
+        elif change and operands[0] is operands[1] and node.op != "Div":
             wanted = [min(wanted[0] + change // 2, self._room(operands[0]))] * 2
         elif change:
             levels = [self.peak(tensor) * 2.0**exponent for tensor, exponent in zip(operands, wanted)]
@@ -127,9 +123,9 @@ class Rescaling:
         """An exponent that keeps its peak in the band, and as far as that allows, its floor a normal number."""
         peak, floor = self.peak(tensor), self.floors.get(tensor, np.inf)
         exponent = _in_band(peak, preferred)
-        if not peak or floor * 2.0**exponent >= 4 * LEAST_NORMAL:
-            return exponent
-        return max(exponent, math.floor(min(math.log2(_LOW / floor), math.log2(_LOWERED / peak))))
+        if peak and floor * 2.0**exponent < 4 * LEAST_NORMAL:
+            exponent = max(exponent, math.floor(min(math.log2(_LOW / floor), math.log2(_LOWERED / peak))))
+        return min(exponent, max(preferred, 0)) if self.guessed else exponent
 
     def _room(self, tensor: Tensor) -> int:
         """The highest exponent that it can take."""

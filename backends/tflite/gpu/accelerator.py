@@ -1,6 +1,6 @@
 """Runs a TFLite file on LiteRT's GPU accelerator, in float16. Loaded by path, in a child process.
 
-As a program, it only loads the file that it is given, and the accelerator logs what it leaves to the CPU.
+As a program, `accelerator.py FILE [--whole]`, it only loads the file, which logs what stays on the CPU.
 """
 
 import os
@@ -23,8 +23,9 @@ def _environment() -> Any:
     return Environment.create()
 
 
-def _compiled(path: str) -> Any:
-    return CompiledModel.from_file(path, HardwareAccelerator.GPU | HardwareAccelerator.CPU, _environment())
+def _compiled(path: str, whole: bool = False) -> Any:
+    devices = HardwareAccelerator.GPU if whole else HardwareAccelerator.GPU | HardwareAccelerator.CPU
+    return CompiledModel.from_file(path, devices, _environment())
 
 
 def _read(buffer: Any, shape: list[int], dtype: str) -> Any:
@@ -47,4 +48,4 @@ def load(path: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    _compiled(sys.argv[1])
+    _compiled(sys.argv[1], whole="--whole" in sys.argv[2:])

@@ -17,13 +17,13 @@ _SCRIPT = Path(__file__).with_name("accelerator.py")
 _MOST_SECONDS = 1800
 
 
-def loading_log(chunks: Iterable[Chunk]) -> str | None:
-    """What the accelerator says as it loads this file, or None if it fails to."""
+def loading_log(chunks: Iterable[Chunk], whole: bool = False) -> str | None:
+    """What the accelerator says as it loads this file, or None if it fails to. With `whole`, the CPU may not help."""
     with tempfile.TemporaryDirectory(prefix="qcompile-") as folder:
         path = Path(folder, "model.tflite")
         with path.open("wb") as file:
             file.writelines(map(as_bytes, chunks))
-        command = [sys.executable, "-P", str(_SCRIPT), str(path)]
+        command = [sys.executable, "-P", str(_SCRIPT), str(path), *["--whole"] * whole]
         try:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_MOST_SECONDS)
         except subprocess.TimeoutExpired:
@@ -34,7 +34,8 @@ def loading_log(chunks: Iterable[Chunk]) -> str | None:
 @cache
 def lack_of_driver() -> str | None:
     x, y = (Slot(name, np.dtype(np.float32), (1, 1, 1, 4)) for name in "xy")
-    if loading_log(serialize([Subgraph("main", [x], [y], [Operator("ABS", [x], [y], "", {}, "")])], {})) is not None:
+    program = Subgraph("main", [x], [y], [Operator("ABS", [x], [y], "", {}, "")])
+    if loading_log(serialize([program], {}), whole=True) is not None:
         return None
     return (
         "LiteRT finds no GPU driver with float16 (on Linux without a GPU, install conda-forge's mesa-lavapipe and "

@@ -70,7 +70,7 @@ def emit(graph: Graph, context: Context) -> Artifact:
 def _narrow(operator: Operator) -> None:
     """Calibration has shown that the int64 values fit int32. A bound beyond that range is as good as its end."""
     for slot in (*operator.inputs, *operator.outputs):
-        if slot and slot.dtype == np.int64 and operator.code != "BITCAST":
+        if slot and slot.dtype == np.int64:
             slot.dtype = np.dtype(np.int32)
             if slot.data is not None:
                 clipped = np.clip(slot.data, _INT32.min, _INT32.max)

@@ -11,9 +11,9 @@ from qcompiler.backends.tflite.table import FLOATS, NUMBERS, types
 
 RANK = 4
 LANES = 4  # channels lie in groups of this many
-# The accelerator needs every size when it loads, and takes no subgraph.
-_NO_ROW = {"ArgMin", "Expand", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Shape"}
-_ANY_RANK = {"BitCast", "Convert", "Identity", "Reshape", "ScatterND"}
+# The accelerator needs every size when it loads, takes no subgraph, and holds floats in other bits than the file says.
+_NO_ROW = {"ArgMin", "BitCast", "Expand", "If", "Loop", "NonMaxSuppression", "NonZero", "Range", "Shape"}
+_ANY_RANK = {"Convert", "Identity", "Reshape", "ScatterND"}
 _ON_CODES = {"Convert", "Identity", "Reshape", "Transpose"}  # layout moves the codes of a quantized input or output
 _MOST_COMPARED = 2**22  # pairs, where comparing each with each keeps an op off the CPU
 # int64 stands for int32, which the emitter makes of it.

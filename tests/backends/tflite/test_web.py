@@ -1,4 +1,4 @@
-"""Files for the web, on LiteRT.js in headless Chromium. `npm install --prefix build/web @litertjs/core` sets it up."""
+"""Files for the web, on LiteRT.js in headless Chromium. `make build/web` installs it."""
 
 import json
 import os

@@ -23,6 +23,7 @@ OUT_OF_RANGE = {
         "a = Mul(x, rows) n = ReduceL2(a, last) y = Div(a, n)", rows=np.float32([[1], [1e-3], [0.1], [1e-3]]), last=[1]
     ),
     "saturation": chain("a = Mul(x, big) b = Mul(a, a) c = Mul(b, x) y = Tanh(c)", big=1000.0),
+    "no mask": chain("a = Mul(x, tiny) r = Relu(a) b = Mul(r, big) y = Softmax(b)", tiny=1e-6, big=1e6),
     "rows": chain("a = Mul(x, rows) y = RMSNormalization(a, gains)", rows=ROWS, gains=(16,)),
     "mask": chain(
         "k = Greater(x, low) f = Cast<to=1>(k) m = Sub(one, f) b = Mul(m, lowest) s = Add(x, b) y = Softmax(s)",
@@ -36,6 +37,12 @@ OUT_OF_RANGE = {
 @pytest.mark.parametrize("name", OUT_OF_RANGE)
 def test_tensors_are_brought_into_range(on_gpu, name):
     assert on_gpu(OUT_OF_RANGE[name], opt_level=0)[1] > 45
+
+
+def test_what_is_small_on_guessed_inputs_may_be_large_on_real_ones(on_gpu):
+    proto = chain("a = Mul(x, small) b = Mul(a, a) c = Mul(b, b) y = Sqrt(c)", small=0.004)
+    feeds = [{"x": 250 * sample["x"]} for sample in samples(proto, 2)]
+    assert on_gpu(proto, feeds, calibration=None, opt_level=0)[1] > 45
 
 
 def test_the_simulation_overflows_where_a_gpu_would(on_gpu):
