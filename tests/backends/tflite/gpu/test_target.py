@@ -9,7 +9,7 @@ from qcompiler.backends.tflite.gpu.driver import ACCELERATOR
 from qcompiler.runtime.artifact import available
 from tests.fuzz.trials import generate
 from tests.fuzz.worker import Worker
-from tests.models import build, codes, model
+from tests.models import build, codes, fidelity, model
 
 needs_a_driver = pytest.mark.skipif(not available(ACCELERATOR), reason="needs a GPU driver: see docs/gpu.md")
 TEXT = model(
@@ -38,6 +38,11 @@ def test_weights_are_halves_or_on_request_bytes(on_gpu):
     assert in_bytes > 30 and len(small.data) < 0.45 * source and "EMBEDDING_LOOKUP" in codes(small.data)
     assert halves.report["device"]["fallbacks"] == small.report["device"]["fallbacks"] == []
     assert "these inputs are int32, not int64: 'ids'" in halves.report["notes"]
+
+
+def test_a_file_with_int8_weights_runs_on_the_cpu_too():
+    conv = model("g (float[1,4,5,5] x) => (float[1,64,3,3] y) { y = Conv(x, w, b) }", w=(64, 4, 3, 3), b=(64,))
+    assert fidelity(conv, build(conv, "tflite-gpu", weight_bits=8, opt_level=1).data) > 30
 
 
 def test_the_simulation_multiplies_int8_weights_in_float(on_gpu):
