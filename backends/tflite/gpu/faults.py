@@ -87,7 +87,8 @@ def _wrapping_casts(b: Builder, node: Node) -> Replacement:
 
 
 def _distinct_operands(b: Builder, node: Node) -> Replacement:
-    if node.op not in {*BINARY, "Where"} - {"Add", "Mul"} or len(set(node.inputs)) == len(node.inputs):
+    varying = [tensor for tensor in node.inputs if tensor.name and tensor.value is None]
+    if node.op in ("Add", "Concat", "Mul") or len(set(varying)) == len(varying):
         return None
     operands = list(node.inputs)
     return _on(b, node, [_copy(b, t) if t in operands[:i] and t.value is None else t for i, t in enumerate(operands)])

@@ -1,5 +1,6 @@
 """The op table as LiteRT's GPU accelerator has it. It takes some forms ruled out here, and gets them wrong."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -71,10 +72,8 @@ def small_scatter(node: Node) -> str | None:
 
 
 def short_integer_rows(node: Node) -> str | None:
-    x = node.inputs[0]
-    return (
-        "TOPK_V2 would run on the CPU" if not x.is_float and x.typical_size * x.extent(-1) <= _MOST_COMPARED else None
-    )
+    pairs = node.inputs[0].typical_size * node.inputs[0].extent(-1)
+    return "TOPK_V2 would run on the CPU" if not node.output.is_float and pairs <= _MOST_COMPARED else None
 
 
 def _leak(node: Node) -> str | None:
@@ -105,7 +104,7 @@ def _pointwise_groups(node: Node) -> str | None:
     return "with int8 weights, the GPU takes a pointwise convolution for one without groups" if pointwise else None
 
 
-def _row(op: str, *objections: Any, **changes: Any) -> OpRule:
+def _row(op: str, *objections: Callable[[Node], str | None], **changes: Any) -> OpRule:
     usual = RULES[op]
     checks = [each for each in (usual.objects, *objections, spread_by_constant if op in BINARY else None) if each]
     return replace(

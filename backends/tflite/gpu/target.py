@@ -20,6 +20,7 @@ from qcompiler.backends.tflite.gpu.decompositions import DECOMPOSITIONS
 from qcompiler.backends.tflite.gpu.driver import ACCELERATOR
 from qcompiler.backends.tflite.gpu.emit import emit, store_tables
 from qcompiler.backends.tflite.gpu.faults import avoid_faults
+from qcompiler.backends.tflite.gpu.lanes import clear_spare_lanes
 from qcompiler.backends.tflite.gpu.placement import place
 from qcompiler.backends.tflite.gpu.rules import GPU_RULES
 from qcompiler.backends.tflite.half import store_half
@@ -39,7 +40,7 @@ def require_fixed_ports(graph: Graph, context: Context) -> None:
             )
 
 
-_PASSES = (require_fixed_ports, *GPU_PASSES, avoid_faults)
+_PASSES = (require_fixed_ports, *GPU_PASSES, avoid_faults, clear_spare_lanes)
 
 
 def _with_weight_bits(target: Target, options: Options) -> Target:

@@ -46,8 +46,8 @@ FORMS = {
     ),
     "arithmetic": model(
         """g (float[2,4,4] x, float[4,4] m) => (float[2,4,4] a, float[2,4,4] b, float[2,4,4] c, float[2,4,4] d,
-            float[2,4,4] e, float[2,4,4] f, uint8[2,4,4] h) {
-            a = Pow(x, five)  b = LeakyRelu<alpha=2.0>(x)  c = MatMul(x, m)  d = MatMul(w, x)
+            float[2,4,4] e, float[2,4,4] f, uint8[2,4,4] h, float[4,4] s) {
+            a = Pow(x, five)  b = LeakyRelu<alpha=2.0>(x)  c = MatMul(x, m)  d = MatMul(w, x)  s = MatMul(m, m)
             e = CumSum<exclusive=1>(x, one)  f = Softmax<axis=0>(x)
             signs = Sign(x)  steps = Cast<to=6>(signs)  many = Mul(steps, far)  h = Cast<to=2>(many)
         }""",
@@ -55,6 +55,18 @@ FORMS = {
         w=(4, 4),
         one=1,
         far=np.int32(300),
+    ),
+    "spare lanes": model(
+        """g (float[2,5,3] x) => (float[2,5,4] a, float[2,5,1] b, float[5,2,4] c, float[2,5,3] d) {
+            size = Abs(x)  inverse = Reciprocal(size)  a = MatMul(inverse, w)
+            logs = Log(size)  b = ReduceSum(logs, last)
+            ratio = Div(x, scales)  turned = Transpose<perm=[1,0,2]>(ratio)  c = MatMul(turned, w)
+            low = Sub(x, far)  d = LogSoftmax(low)
+        }""",
+        w=(3, 4),
+        last=[2],
+        scales=np.arange(1.0, 16).reshape(5, 3),
+        far=15.0,
     ),
     "shared outputs": model(
         """g (float[1,4,5,2] x) => (float[1,4,5,2] a, float[1,4,5,2] b, float[4,5,2] c, float[1,4,5,2] d) {
