@@ -90,6 +90,8 @@ def _slice(node: Node) -> str | None:
 
 def _cumulative_sum(node: Node) -> str | None:
     plain = node.inputs[1].value is not None and not (node.attr("exclusive") or node.attr("reverse"))
+    if plain and node.inputs[0].dims[node.inputs[1].ints[0]] == 1:
+        return "CUMSUM takes no axis of size 1"
     return None if plain else "CUMSUM runs forward along a constant axis, and includes each element"
 
 

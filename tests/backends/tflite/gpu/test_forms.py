@@ -69,10 +69,13 @@ FORMS = {
         far=15.0,
     ),
     "shared outputs": model(
-        """g (float[1,4,5,2] x) => (float[1,4,5,2] a, float[1,4,5,2] b, float[4,5,2] c, float[1,4,5,2] d) {
+        """g (float[1,4,5,2] x) => (float[1,4,5,2] a, float[1,4,5,2] b, float[4,5,2] c, float[1,4,5,2] d,
+            float[1,4,5,2] e) {
             a = Mul(x, half)  b = MatMul(a, w)  scaled = Mul(b, half)  c = Squeeze(scaled)  d = MatMul(scaled, w)
+            e = CumSum(a, first)
         }""",
         half=0.5,
+        first=0,
         w=(2, 2),
     ),
     "windows": model(
