@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from qcompiler.backend import Chunk, Runner, as_bytes
+from qcompiler.backend import Artifact, Runner
+from qcompiler.backends.tflite.offload import on_disk
 from qcompiler.backends.tflite.program import Operator, Slot, Subgraph
 from qcompiler.backends.tflite.writer import serialize
 
@@ -17,12 +16,9 @@ _SCRIPT = Path(__file__).with_name("accelerator.py")
 _MOST_SECONDS = 1800
 
 
-def loading_log(chunks: Iterable[Chunk], whole: bool = False) -> str | None:
+def loading_log(artifact: Artifact, whole: bool = False) -> str | None:
     """What the accelerator says as it loads this file, or None if it fails to. With `whole`, the CPU may not help."""
-    with tempfile.TemporaryDirectory(prefix="qcompile-") as folder:
-        path = Path(folder, "model.tflite")
-        with path.open("wb") as file:
-            file.writelines(map(as_bytes, chunks))
+    with on_disk(artifact) as path:
         command = [sys.executable, "-P", str(_SCRIPT), str(path), *["--whole"] * whole]
         try:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_MOST_SECONDS)
@@ -35,7 +31,7 @@ def loading_log(chunks: Iterable[Chunk], whole: bool = False) -> str | None:
 def lack_of_driver() -> str | None:
     x, y = (Slot(name, np.dtype(np.float32), (1, 1, 1, 4)) for name in "xy")
     program = Subgraph("main", [x], [y], [Operator("ABS", [x], [y], "", {}, "")])
-    if loading_log(serialize([program], {}), whole=True) is not None:
+    if loading_log(Artifact(serialize([program], {})), whole=True) is not None:
         return None
     return (
         "LiteRT finds no GPU driver with float16 (on Linux without a GPU, install conda-forge's mesa-lavapipe and "

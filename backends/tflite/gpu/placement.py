@@ -21,7 +21,7 @@ _CUT_OFF = "the GPU takes one partition, and an op on the CPU lies between that 
 def place(artifact: Artifact, graph: Graph, context: Context) -> Placement:
     operators = [each for each in lower_for_gpu(graph).operators if not _unpacks_weights(each)]
     left = {operator: reason for operator in operators if (reason := _objection(operator))}
-    log = None if lack_of_driver() else loading_log(artifact.chunks)
+    log = None if lack_of_driver() else loading_log(artifact)
     if log is not None:
         left = _refused(log, operators, left)
     taken = _largest_partition(operators, left)
