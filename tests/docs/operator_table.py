@@ -39,7 +39,8 @@ _INTRODUCTION = """\
 | - | Refused by name, unless its inputs are constant. |
 
 An op with a kernel is also rewritten where the kernel lacks an attribute, a type or a rank. The other `tflite-` targets
-have the kernels of `tflite-int8`, and `onnx` has the float ones of `onnx-qdq`. Matrix products with constant weights
+have the kernels of `tflite-int8`, within [the GPU's limits](gpu.md) for `tflite-gpu`, and `onnx` has the float ones
+of `onnx-qdq`. Matrix products with constant weights
 are listed as `Linear`. Sequences and optionals compile when their contents are known at compile time.
 """
 
