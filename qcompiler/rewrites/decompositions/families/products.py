@@ -34,7 +34,8 @@ def matmul(b: Builder, node: Node) -> Replacement:
         return b.Squeeze(b.MatMul(left, b.Unsqueeze(right, [1])), [-1])
     if not left.is_float:  # float32 would lose the low bits
         return b.ReduceSum(b.Mul(b.Unsqueeze(left, [-1]), b.Unsqueeze(right, [-3])), [-2], keepdims=0)
-    if node.output.rank <= 3 and left.dims[:-2] == right.dims[:-2] and left.value is None:
+    uneven = left.is_static and right.is_static and (left.dims[:-2] != right.dims[:-2] or left.value is not None)
+    if node.output.rank <= 3 and not uneven:
         return None
     batch = [chr(axis) for axis in range(node.output.rank - 2)]
     terms = [_Term(x, [*batch[len(batch) + 2 - x.rank :], *axes]) for x, axes in ((left, "ik"), (right, "kj"))]
