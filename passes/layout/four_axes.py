@@ -34,7 +34,8 @@ class _Lifting:
         for node in self.graph.nodes:
             b = Builder(self.graph, node)
             if node.op in _VIEWS:
-                node.inputs[0] = _viewed(node.inputs[0])
+                sizes = b.const(node.output.static_shape, np.int64)  # an Identity would take its new input's shape
+                node.op, node.inputs = "Reshape", [_viewed(node.inputs[0]), sizes]
                 b.nodes.append(node)
             else:
                 self._reshape_around(b, node, *_lifted(b, node))

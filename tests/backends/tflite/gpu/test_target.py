@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
@@ -59,6 +60,10 @@ def test_the_simulation_multiplies_int8_weights_in_float(on_gpu):
 def test_only_weights_that_work_are_accepted(options, message):
     with pytest.raises(qcompiler.UsageError, match=message):
         build(TEXT, **options)
+
+
+def test_an_integer_scalar_stays_one(on_gpu):
+    assert on_gpu(model("g (int32 x) => (int32 y) { y = Pow(x, two) }", two=np.int32(2)))[1] > 100
 
 
 def test_a_dynamic_size_is_refused_by_name():
