@@ -21,8 +21,16 @@ $(VENV)/.installed-torch: $(VENV)/.installed-dev
 demo: $(VENV)/.installed
 	$(BIN)/python examples/digits/demo.py
 
+# A software GPU driver and LiteRT.js. Without them, the GPU's tests run on a simulation and the browser's is skipped.
+VULKAN := $(abspath build/vulkan)
+ON_GPU = $(if $(wildcard $(VULKAN)),VK_DRIVER_FILES=$(VULKAN)/share/vulkan/icd.d/lvp_icd.x86_64.json LD_LIBRARY_PATH=$(VULKAN)/lib)
+build/vulkan:
+	micromamba create --quiet --yes --prefix $(VULKAN) --channel conda-forge mesa-lavapipe libvulkan-loader
+build/web:
+	npm install --silent --prefix $@ @litertjs/core
+
 test: $(VENV)/.installed-torch
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(ON_GPU) $(BIN)/pytest --quiet --numprocesses auto
 
 # The oldest release of each dependency that pyproject.toml allows. Old PyTorch would bring CUDA, so it is left out.
 FLOORS ?= build/floors
@@ -43,7 +51,7 @@ bench: $(VENV)/.installed
 
 FUZZ ?= --graphs 5000
 fuzz: $(VENV)/.installed-dev
-	$(BIN)/python -m tests.fuzz $(FUZZ)
+	$(ON_GPU) $(BIN)/python -m tests.fuzz $(FUZZ)
 
 test-passes: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.without_each_pass

@@ -1,4 +1,4 @@
-"""The rewrites that were measured to help each CPU runtime."""
+"""The rewrites that were measured to help each CPU runtime, and those that a GPU needs."""
 
 from qcompiler.passes.accelerate.align_channels import align_channels
 from qcompiler.passes.accelerate.stay_delegated import stay_delegated
@@ -6,9 +6,15 @@ from qcompiler.passes.accelerate.tile_broadcasts import tile_broadcasts
 from qcompiler.passes.accelerate.widen_taps import widen_taps
 from qcompiler.passes.canonicalize.convolve_before_upsampling import convolve_before_upsampling
 from qcompiler.passes.canonicalize.fold_shuffles import fold_shuffles
+from qcompiler.passes.canonicalize.narrow_ports import narrow_ports
+from qcompiler.passes.canonicalize.steady_norms import steady_norms
 from qcompiler.passes.canonicalize.subpixel import subpixel_convolutions
+from qcompiler.passes.layout.four_axes import four_axes
+from qcompiler.passes.legalize.fit_half import fit_half
 from qcompiler.passes.legalize.hoist_clamps import hoist_clamps
+from qcompiler.passes.legalize.saturate_masks import saturate_masks
 
 _SHARED = (fold_shuffles, convolve_before_upsampling, hoist_clamps, tile_broadcasts)
 XNNPACK_PASSES = (*_SHARED, widen_taps, stay_delegated)
 ONNX_RUNTIME_PASSES = (subpixel_convolutions, *_SHARED, align_channels)
+GPU_PASSES = (*_SHARED, narrow_ports, steady_norms, saturate_masks, fit_half, four_axes)

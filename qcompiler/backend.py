@@ -25,7 +25,7 @@ from qcompiler.ir.windows import Window
 from qcompiler.options.plugin_options import Option
 from qcompiler.options.table import Options
 from qcompiler.passes.pipeline import standard_passes
-from qcompiler.passes.runtimes import ONNX_RUNTIME_PASSES, XNNPACK_PASSES
+from qcompiler.passes.runtimes import GPU_PASSES, ONNX_RUNTIME_PASSES, XNNPACK_PASSES
 from qcompiler.rewrites.tables import table_of
 from qcompiler.runtime.artifact import Artifact, Runner
 from qcompiler.runtime.file_format import FileContents, FileFormat, FileNode, FileTensor, Violation
@@ -38,6 +38,7 @@ from qcompiler.target.rules import Costs, OpRule, Ratio, Scale, Scheme, power_of
 from qcompiler.target.target import Context, Pass, Stage, Target, graph_pass
 
 __all__ = [
+    "GPU_PASSES",
     "ONNX_RUNTIME_PASSES",
     "XNNPACK_PASSES",
     "Array",

@@ -26,6 +26,7 @@ PUBLIC = {
     "qcompiler.testing": "Case Conformance Input Tolerance case weights",
     "qcompiler.tasks": "Model Task Unsuitable",
     FACADE: """
+        GPU_PASSES
         ONNX_RUNTIME_PASSES XNNPACK_PASSES Array Artifact Builder Chunk CompileError Context Costs Fallback FileContents
         FileFormat FileNode FileTensor Graph Node OpRule Options Pass Placement Precision Quant Ratio Replacement
         Runner Scale Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible
@@ -49,7 +50,7 @@ FLAGS = {
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
         --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
         --fail-under-output --fail-over-size --int8-only
-        --add-pass --plugin-option --chip
+        --add-pass --plugin-option --chip --weight-bits --merge-axes
     """,
     "inspect": "-q --quiet --strict",
     "compare": f"""

@@ -63,7 +63,7 @@ def choose_scales(files: Sequence[Path], model_input: Input, options: Options) -
         kinds = " and ".join(f"{depth} ({file})" for depth, (_, _, file) in spans.items())
         raise UsageError(f"the images are {kinds}, and one --mean and --std cannot suit both: give one kind")
     for depth, scale in scales.items():
-        if scale.white != BYTE_WHITE and (options.pixel_input or options.consumer):
+        if scale.white != BYTE_WHITE and (options.pixel_input or options.consumer not in (None, "web")):
             raise UsageError(
                 f"{'--pixel-input' if options.pixel_input else '--for'} is for pixels of 0..255, but {spans[depth][2]} "
                 f"is {depth} and read up to {scale.white:g}: give --mean and --std for 0..255, or drop that flag"

@@ -28,7 +28,7 @@ def is_identity(options: Options) -> bool:
 
 def takes_pixels(options: Options) -> bool:
     """Whether the compiled file, or its metadata, is to say how pixels become an input."""
-    return options.pixel_input or options.consumer is not None
+    return options.pixel_input or options.consumer not in (None, "web")
 
 
 def check_integer_images(model_inputs: Sequence[Input], options: Options) -> None:

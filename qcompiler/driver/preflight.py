@@ -77,6 +77,8 @@ def _check_flags(target: Target, options: Options) -> None:
 
 def _check_kernels(target: Target, only_symmetric: bool, options: Options) -> None:
     """Refuse what no kernel of the configured target could carry out."""
+    if options.weight_bits and not target.quantizes:
+        raise UsageError(f"{target.name} has no integer weights, so --weight-bits does not apply")
     ports = (options.input_type or options.io, options.output_type or options.io)
     if only_symmetric and not target.scheme.unsigned and (options.pixel_input or "uint8" in ports):
         flag = "--pixel-input" if options.pixel_input else "a uint8 input or output"

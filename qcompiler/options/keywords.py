@@ -46,13 +46,15 @@ class Keywords(TypedDict, total=False):
     input_type: IoType | None
     output_type: IoType | None
     channels_last: bool | None
+    merge_axes: bool | None
     pixel_input: bool | None
-    for_: Literal["ultralytics", "mediapipe"] | None
+    for_: Literal["ultralytics", "mediapipe", "web"] | None
     labels: PathLike | None
     runtime_version: str | None
     chip: str | None
     opset: int | None
     weights: Literal["per-channel", "per-tensor"] | None
+    weight_bits: Literal[8] | None
     activations: Literal["asymmetric", "symmetric"] | None
     ranges: Literal["auto", "minmax", "percentile", "mse"] | None
     fixed_range: Literal["auto", "requantize", "unify", "float"] | None

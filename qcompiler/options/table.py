@@ -88,9 +88,12 @@ class Options:
     input_type: str | None = _interface("--input-type", "", IO_TYPES, "--io for inputs alone")
     output_type: str | None = _interface("--output-type", "", IO_TYPES, "--io for outputs alone")
     channels_last: bool = _interface("--channels-last", "", values.switch, "image-like inputs and outputs become NHWC")
+    merge_axes: bool = _interface(
+        "--merge-axes", "", values.switch, "inputs and outputs keep at most 4 axes, by merging the leading ones")
     pixel_input: bool = _interface(
         "--pixel-input", "", values.switch, "take uint8 NHWC pixels, with --mean, --std and --bgr folded in")
-    consumer: str | None = _interface("--for", "", ("ultralytics", "mediapipe"), "follow a consumer's conventions")
+    consumer: str | None = _interface(
+        "--for", "", ("ultralytics", "mediapipe", "web"), "follow a consumer's conventions")
     labels: Path | None = _interface(
 "--labels", "FILE", values.path, "class names, one a line, for labels and --for", is_path=True)
     runtime_version: tuple[int, int] | None = _interface(
@@ -99,6 +102,7 @@ class Options:
     opset: int | None = _interface("--opset", "N", values.integer(13, 27), "the ONNX opset to write; default: 17")
 
     weights: str | None = _quant("--weights", "", ("per-channel", "per-tensor"), "default: per-channel")
+    weight_bits: int | None = _quant("--weight-bits", "8", values.weight_bits, "store weights as such integers")
     activations: str | None = _quant("--activations", "", ("asymmetric", "symmetric"), "default: asymmetric")
     ranges: str = _quant(
         "--ranges", "", ("auto", "minmax", "percentile", "mse"), "how an activation's range is chosen", "auto")
@@ -217,7 +221,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise UsageError("--int8-only forbids the float or int16 ops that were asked for")
     if options.integer_only and (options.keep_float or options.fixed_range == "float"):
         raise UsageError("--integer-only forbids the float ops that were asked for; --keep-int16 can stand in for them")
-    if options.labels and not options.consumer and options.calib is None and options.eval is None:
+    if options.labels and options.consumer in (None, "web") and options.calib is None and options.eval is None:
         raise UsageError("--labels is read by a task or a consumer: add --eval, --for mediapipe or --for ultralytics")
     if options.pixel_input and options.input_type not in (None, "uint8"):
         raise UsageError(f"--pixel-input makes image inputs uint8, so --input-type cannot be {options.input_type}")

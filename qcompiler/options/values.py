@@ -25,6 +25,12 @@ def switch(value: Any) -> bool:
     return value
 
 
+def weight_bits(value: Any) -> int:
+    if str(value) != "8":
+        raise ValueError(f"expected 8, not {value!r}")
+    return 8
+
+
 def function(value: Any) -> Any:
     if not callable(value):
         raise ValueError(f"expected a function, not {value!r}")

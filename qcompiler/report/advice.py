@@ -77,6 +77,8 @@ def why_no_task(context: Context) -> str:
 def _remedy(compilation: Compilation) -> str:
     """The node to blame, and the flags to try."""
     context, graph = compilation.context, compilation.planned
+    if not context.target.quantizes and compilation.placement:
+        return f". If {compilation.placement.device} computes in float16, ask its runtime for float32."
     if not context.target.quantizes:
         return ". Try --verify-each, and if the source computes in double or half, check that float32 suits it."
     if (

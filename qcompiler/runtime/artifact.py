@@ -39,10 +39,17 @@ class Runner:
     extra: str | None = None  # what to install to get `requires`, as pip takes it: "qcompiler[micro]"
     most_samples: int | None = None  # a slow simulator verifies on this many, and its fallback does all other scoring
     arguments: tuple[str, ...] = ()  # what `load` gets after the path
+    lacks: Callable[[], str | None] | None = None  # what it misses here besides `requires`, such as a driver
 
 
 def available(runner: Runner | None) -> bool:
-    return runner is not None and (runner.requires is None or importlib.util.find_spec(runner.requires) is not None)
+    return runner is not None and why_unavailable(runner) is None
+
+
+def why_unavailable(runner: Runner) -> str | None:
+    if runner.requires and importlib.util.find_spec(runner.requires) is None:
+        return f"{runner.requires} is not installed" + (f" (pip install '{runner.extra}')" if runner.extra else "")
+    return runner.lacks() if runner.lacks else None
 
 
 def nearest_quick(runner: Runner | None) -> Runner | None:

@@ -9,7 +9,7 @@ import pytest
 
 from qcompiler.ir import Precision
 from qcompiler.options.table import Options
-from qcompiler.runtime.artifact import available
+from qcompiler.runtime.artifact import available, why_unavailable
 from qcompiler.runtime.process import RuntimeProcess
 from qcompiler.scoring.codes import Tolerance
 from qcompiler.target.flaws import check_target
@@ -57,7 +57,7 @@ class Conformance:
         if runner is None:
             pytest.fail(f"{cls.target.name} has no runner, so its files cannot be checked")
         if not available(runner):
-            pytest.skip(f"{runner.requires} is not installed")
+            pytest.skip(str(why_unavailable(runner)))
         with RuntimeProcess() as process:  # a kernel that aborts fails one test, and the child starts anew
             yield process
 

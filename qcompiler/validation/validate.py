@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from qcompiler.data.samples import Samples
 from qcompiler.ir import Graph
-from qcompiler.runtime.artifact import Artifact, nearest_installed
+from qcompiler.runtime.artifact import Artifact, nearest_installed, why_unavailable
 from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.simulation import SIMULATION, CannotCompare
 from qcompiler.scoring.sqnr import EXACT_DB, LOW_DB, RUINED_DB, OutputScore
@@ -95,11 +95,8 @@ def _simulation_holds(artifact: Artifact, graph: Graph, on_device: Sequence[Outp
     return all(own.sqnr_db >= min(other.sqnr_db - _ALIKE_DB, FLOAT_DB) for own, other in zip(on_device, simulated))
 
 
-def _why_not_run(target: Target) -> str:
-    if target.runner is None:
-        return f"{target.name} has no runner"
-    cure = f" (pip install '{target.runner.extra}')" if target.runner.extra else ""
-    return f"{target.runner.requires} is not installed{cure}"
+def _why_not_run(target: Target) -> str | None:
+    return why_unavailable(target.runner) if target.runner else f"{target.name} has no runner"
 
 
 def _measure_or_stand_in(
