@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from qcompiler.support.files import Chunk
 
@@ -18,6 +19,8 @@ class Artifact:
     notes: tuple[str, ...] = ()  # lines for the summary
     # For an output whose files depend on its name: a C array and its header, or a model with external data.
     layout: Callable[[str], Mapping[str, Iterable[Chunk]]] | None = None
+    # What a runner said of the file as it verified it, so that `place` need not load it again.
+    facts: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def files(self, name: str) -> Mapping[str, Iterable[Chunk]]:
         """The files to write for an output of this name, that one last."""
@@ -29,7 +32,8 @@ class Runner:
     """How compiled files are run for verification, in a child process.
 
     `script` is a Python file that imports only numpy and the runtime. It defines `load(path)`, which returns a
-    function from a dict of input arrays to a dict of output arrays, in the types that the file stores.
+    function from a dict of input arrays to a dict of output arrays, in the types that the file stores. That function
+    may have `facts`, a dict that JSON can hold, which reaches the artifact.
     """
 
     name: str

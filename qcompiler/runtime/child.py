@@ -25,7 +25,7 @@ def _feeds(job: dict[str, Any], folder: Path, index: int) -> dict[str, Any]:
 
 def _run(job: dict[str, Any], folder: Path) -> None:
     run = _script(job["script"])["load"](job["model"], *job["arguments"])
-    (folder / "loaded").touch()
+    (folder / "loaded").write_text(json.dumps(getattr(run, "facts", {})))
     milliseconds = []
     for index in range(job["count"]):
         feeds, start = _feeds(job, folder, index), time.perf_counter()

@@ -30,6 +30,7 @@ class RuntimeProcess(ExitStack):
     """It takes one job at a time until its `with` block ends. If a job kills the child, the next starts another."""
 
     _child: Child | None = None
+    facts: Mapping[str, Any] = {}  # what the last runner to give results said of its file
 
     def run(
         self,
@@ -49,6 +50,7 @@ class RuntimeProcess(ExitStack):
                 raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause}")
             if times is not None:
                 times.extend(json.loads((folder / "result.json").read_text()))
+            self.facts = json.loads((folder / "loaded").read_text())
             for index in range(count):
                 with np.load(folder / f"{index}.out.npz") as arrays:
                     yield {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}
