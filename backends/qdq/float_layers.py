@@ -20,6 +20,7 @@ from qcompiler.backend import (
     ops,
     rewrite,
 )
+from qcompiler.backends.qdq.qnn.kernels import KERNELS
 
 _SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
@@ -28,6 +29,27 @@ _SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", 
 def isolate_float_layers(graph: Graph, context: Context) -> None:
     """Put a copy before a float op that ONNX Runtime would otherwise quantize along with its neighbours."""
     rewrite(graph, _shield)
+
+
+@graph_pass("shield-float-ops", Stage.EXPORT, needed_by=lambda options: "HTP")
+def isolate_float_ops(graph: Graph, context: Context) -> None:
+    """Add a zero before each float op that lies between Q/DQ pairs, where HTP would run it in integers."""
+    rewrite(graph, _shield_on_htp)
+
+
+def _shield_on_htp(b: Builder, node: Node) -> Replacement:
+    if node.precision.static or node.op not in KERNELS.keys() - {"Cast", "Convert"}:
+        return None
+    if not node.inputs[0].is_activation:
+        return None
+    data = [tensor for tensor in ops.data_tensors(node) if tensor not in node.outputs]
+    between = all(_converted(t, _upstream) for t in data) and _converted(node.output, _downstream)
+    if node.op == "Linear" and _converted(node.output, _downstream):  # the provider fails on a Gemm before a pair
+        return b.Sum(b.again(node, *node.operands), 0.0)
+    if not (_exposed(node) or (between and node.op not in _SEEN_THROUGH)):
+        return None
+    copy = b.Sum(node.inputs[0], 0.0)  # HTP has no Sum of one, and an Add of zero would be removed
+    return b.op(node.op, [copy, *node.operands[1:]], node.attrs, len(node.outputs))
 
 
 def _shield(b: Builder, node: Node) -> Replacement:

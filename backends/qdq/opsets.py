@@ -33,6 +33,7 @@ def downgrade(node: Node, opset: int) -> bool:
         return False
     node.attrs.pop("_definition", None)  # which stands in for it at the IR's opset, and is spelt for that
     _drop_defaults(node)
+    _spell_out_for_opencv(node)
     since, edit = _EDITS.get(node.op, (0, None))
     if edit and opset < since and not edit(node):
         return False
@@ -45,6 +46,14 @@ def _drop_defaults(node: Node) -> None:
         idle = key == "dilations" and set(value) == {1}
         if isinstance(value, np.ndarray | Graph) or not (idle or node.attr(key) == value):
             node.attrs[key] = value
+
+
+def _spell_out_for_opencv(node: Node) -> None:
+    """Its importer knows no default for these."""
+    if node.op == "Resize":
+        node.attrs["mode"] = node.attr("mode")
+    elif node.op in ("Conv", "ConvTranspose") and node.inputs[1].is_static:
+        node.attrs["kernel_shape"] = list(node.inputs[1].static_shape[2:])
 
 
 def _axes_to_attribute(node: Node) -> bool:

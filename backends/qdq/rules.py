@@ -1,6 +1,7 @@
 """What ONNX Runtime's CPU provider runs, and which ops it fuses with their Q/DQ pairs into integer kernels."""
 
 import operator
+from collections.abc import Collection
 from dataclasses import replace
 
 import onnx
@@ -34,9 +35,11 @@ _RUN_ON_CODES = (
 _DECOMPOSED = "Attention CastLike Dropout Gemm HardSigmoid RotaryEmbedding Swish"
 # Unasked, the opset rises for these, rather than write them as many more ops.
 _WORTH_AN_OPSET = (
-    "AffineGrid AveragePool BitCast BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Col2Im CumProd DeformConv GridSample "
-    "LpPool Pad QuantizeLinear DequantizeLinear Resize ScatterElements ScatterND"
+    "AffineGrid BitCast BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Col2Im CumProd DeformConv GridSample Pad "
+    "QuantizeLinear DequantizeLinear Resize ScatterElements ScatterND"
 )
+# It rises for a pool's dilations, but not to 22 for a `ceil_mode` that pads can stand for.
+_WORTH_OPSET = dict.fromkeys(_WORTH_AN_OPSET.split(), NEWEST_OPSET) | {"AveragePool": 19, "LpPool": 19}
 
 
 def _real_floor_mod(node: Node) -> str | None:
@@ -96,7 +99,7 @@ FUSED_RULES = RULES | {
 }
 
 
-def at_opset(target: Target, options: Options) -> Target:
+def at_opset(target: Target, options: Options, worth_an_opset: Collection[str] = ()) -> Target:
     """The target with rows that object to what its opset lacks, so that those nodes are decomposed."""
     asked = options.opset
     narrow = asked is not None and asked < INT16_OPSET
@@ -104,7 +107,7 @@ def at_opset(target: Target, options: Options) -> Target:
         raise UsageError(f"int16 needs --opset {INT16_OPSET} or higher")
 
     def limited(op: str, rule: OpRule) -> OpRule:
-        opset = asked or (NEWEST_OPSET if op in _WORTH_AN_OPSET.split() else USUAL_OPSET)
+        opset = asked or (NEWEST_OPSET if op in worth_an_opset else _WORTH_OPSET.get(op, USUAL_OPSET))
 
         def objects(node: Node) -> str | None:
             own = rule.objects and rule.objects(node)

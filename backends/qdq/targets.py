@@ -1,15 +1,18 @@
 """The ONNX targets: for ONNX Runtime's CPU provider, TensorRT and QNN."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Scheme, Target, standard_passes
+from qcompiler.backends.qdq.biases import float_gemm_biases
 from qcompiler.backends.qdq.emit import emit
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.float_layers import isolate_float_layers
-from qcompiler.backends.qdq.qnn import configure_qnn, qnn_rules, store_unsigned
+from qcompiler.backends.qdq.qnn import target as qnn
 from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, add_bias_apart, at_opset
-from qcompiler.backends.qdq.tensorrt import configure_tensorrt, place_pairs, tensorrt_rules
+from qcompiler.backends.qdq.tensorrt import pairs
+from qcompiler.backends.qdq.tensorrt.half import HALF_SCALES_OPSET, to_half
 
 SIMULATION = Runner("ONNX Runtime's simulation", Path(__file__).with_name("simulation.py"))
 
@@ -19,7 +22,7 @@ QDQ = Target(
     suffix=".qdq.onnx",
     # HardSwish has no integer kernel, and its three integer ops are faster than a trip through float.
     rules={op: rule for op, rule in FUSED_RULES.items() if op != "HardSwish"},
-    passes=standard_passes((*ONNX_RUNTIME_PASSES, isolate_float_layers)),
+    passes=standard_passes((*ONNX_RUNTIME_PASSES, isolate_float_layers, float_gemm_biases)),
     emit=emit,
     runner=ONNX_RUNTIME,
     file_format=ONNX,
@@ -36,6 +39,14 @@ QDQ = Target(
     options=frozenset({"opset"}),
     configure=at_opset,
 )
+ARM = replace(
+    QDQ,
+    name="onnx-qdq-arm",
+    summary="The same as onnx-qdq, with full 8-bit signed weights, for Arm and for x86 with VNNI",
+    suffix=".arm.onnx",
+    runner=Runner("ONNX Runtime", Path(__file__).with_name("arm.py")),
+    scheme=Scheme(unsigned=True, wide_bias=False),
+)
 FLOAT = replace(
     QDQ,
     name="onnx",
@@ -49,28 +60,34 @@ TENSORRT = Target(
     name="onnx-qdq-tensorrt",
     summary="ONNX with symmetric int8 Q/DQ pairs where TensorRT wants them",
     suffix=".tensorrt.onnx",
-    rules=tensorrt_rules(),
+    rules=pairs.tensorrt_rules(),
     # Pushed across a pair, a Transpose would stand between a convolution and the pair that TensorRT fuses with it.
-    passes=tuple(step for step in standard_passes([place_pairs]) if step.name != "push-transposes"),
+    passes=tuple(
+        pairs.sparing_linear_layers(step) if step.name == "plan-transformers" else step
+        for step in standard_passes([pairs.spare_outlying_layers, pairs.place_pairs])
+        if step.name != "push-transposes"
+    ),
     emit=emit,
     runner=SIMULATION,
     file_format=ONNX,
     scheme=Scheme(symmetric=True),
     ladder=(Precision.FLOAT,),
+    # Tensor cores multiply int8 twice as fast as float16, and a Q/DQ pair is fused into the ops around it.
+    costs=Costs(
+        multiply={Precision.INT8: 0.016, Precision.DYNAMIC: 0.032, Precision.FLOAT: 0.032},
+        element={Precision.INT8: 0.15, Precision.DYNAMIC: 0.3, Precision.FLOAT: 0.3},
+        conversion=0.0,
+    ),
     options=QDQ.options,
-    configure=configure_tensorrt,
+    configure=pairs.configure_tensorrt,
+    place=pairs.place,
 )
-QNN = Target(
-    name="onnx-qdq-qnn",
-    summary="ONNX with uint8 and uint16 Q/DQ pairs around nearly every op, for Qualcomm's HTP",
-    suffix=".qnn.onnx",
-    rules=qnn_rules(),
-    passes=standard_passes([store_unsigned]),
-    emit=emit,
-    runner=SIMULATION,
-    file_format=ONNX,
-    scheme=Scheme(unsigned=True, wide_bias=False),
-    ladder=(Precision.INT16, Precision.FLOAT),
-    options=QDQ.options,
-    configure=configure_qnn,
+TENSORRT_FP16 = replace(
+    TENSORRT,
+    name="onnx-qdq-tensorrt-fp16",
+    summary="The same as onnx-qdq-tensorrt, with float16 for what stays float",
+    suffix=".tensorrt-fp16.onnx",
+    emit=partial(emit, lowest=HALF_SCALES_OPSET, retype=to_half),
+    configure=pairs.configure_half,
 )
+QNN = qnn.QNN

@@ -1,0 +1,1 @@
+"""Qualcomm's HTP, by way of ONNX Runtime's QNN provider."""

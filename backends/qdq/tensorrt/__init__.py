@@ -1,0 +1,1 @@
+"""NVIDIA's TensorRT, by its published rules."""
