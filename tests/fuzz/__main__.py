@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from qcompiler.runtime.artifact import available
 from qcompiler.target.registry import load_target
-from tests.fuzz.devices import WHOLE, has_only_device_ops
+from tests.fuzz.devices import WHOLE, has_only_device_ops, has_only_device_tensors
 from tests.fuzz.shrinker import shrink
 from tests.fuzz.trials import MICROCONTROLLERS, TARGETS, generate
 from tests.fuzz.worker import Worker
@@ -16,7 +16,7 @@ from tests.fuzz.worker import Worker
 def main():
     args = _arguments()
     args.out.mkdir(parents=True, exist_ok=True)
-    statuses, causes, placed = Counter(), Counter(), Counter()
+    statuses, causes, placed = Counter(), Counter(), defaultdict(list)
     with Worker(on_device=bool(args.device)) as worker:
         for seed in range(args.first, args.first + args.graphs):
             trial = worker.call(generate, seed, args.ops, [args.device] if args.device else args.targets, args.device)
@@ -31,8 +31,8 @@ def main():
                 _report(worker, trial, outcome, args.out / f"{seed}.json", args.shrink)
             elif args.device and outcome.kind != WHOLE:
                 causes.update(f"on the host, {fallback}" for fallback in outcome.kind.split("\n"))
-            if args.device:
-                placed[has_only_device_ops(trial), outcome.kind == WHOLE] += 1
+            for group in _groups(trial) if args.device and outcome.status != "refused" else ():
+                placed[group].append(outcome.kind == WHOLE)
             if seed % 250 == 249:
                 print(f"seed {seed}: {dict(statuses)}", flush=True)
     print(*(f"{count:5} {cause}" for cause, count in causes.most_common()), sep="\n")
@@ -69,13 +69,18 @@ def _report(worker, trial, outcome, path, shrinks):
     print(f"{path.name} {small.options} [{ops}] {outcome.kind}: {detail[:300]}", flush=True)
 
 
+def _groups(trial):
+    yield "that compiled"
+    if has_only_device_ops(trial):
+        yield "with only the device's ops"
+        if has_only_device_tensors(trial):
+            yield "whose ports and shapes suit it too"
+
+
 def _device_counts(statuses, placed):
-    """`placed` counts graphs by whether the device has all their ops, and whether it took them whole."""
-    return (
-        f"{statuses['passed']} right, {placed[True, True] + placed[False, True]} of them {WHOLE}; "
-        f"{statuses['refused']} refused; {statuses['failed']} wrong\n"
-        f"of {placed[True, True] + placed[True, False]} with only the device's ops, {placed[True, True]} {WHOLE}"
-    )
+    shares = (f"{WHOLE}: {sum(whole)} of {len(whole)} {group}" for group, whole in placed.items())
+    verdicts = f"{statuses['passed']} right, {statuses['refused']} refused, {statuses['failed']} wrong"
+    return "\n".join([verdicts, *shares])
 
 
 if __name__ == "__main__":
