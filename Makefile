@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors test-passes lint typecheck bench fuzz operators
+.PHONY: demo test test-floors test-passes lint typecheck bench fuzz devices operators
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -10,7 +10,7 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[dev,micro]'
+	$(BIN)/pip install --quiet --editable '.[dev,micro,qnn]'
 	touch $@
 
 # Only a CPU build has this version, so pip cannot fetch gigabytes of CUDA. Without one, PyTorch's tests are skipped.
@@ -52,6 +52,9 @@ bench: $(VENV)/.installed
 FUZZ ?= --graphs 5000
 fuzz: $(VENV)/.installed-dev
 	$(ON_GPU) $(BIN)/python -m tests.fuzz $(FUZZ)
+
+devices: $(VENV)/.installed-dev
+	BIN=$(BIN) .ci/devices $(DEVICES)
 
 test-passes: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.without_each_pass

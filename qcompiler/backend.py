@@ -20,6 +20,7 @@ from qcompiler.ir import (
 )
 from qcompiler.ir.exporter import export
 from qcompiler.ir.portability import expressible
+from qcompiler.ir.probing import stored
 from qcompiler.ir.serialization import onnx_files
 from qcompiler.ir.windows import Window
 from qcompiler.options.plugin_options import Option
@@ -89,5 +90,6 @@ __all__ = [
     "resampling",
     "rewrite",
     "standard_passes",
+    "stored",
     "table_of",
 ]

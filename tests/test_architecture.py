@@ -32,7 +32,7 @@ PUBLIC = {
         Runner Scale Scheme Stage Target Tensor Unsupported UsageError Violation Window as_bytes export expressible
         graph_pass integers onnx_files ops read_onnx resampling rewrite standard_passes
         Option load_target
-        Linker Partition power_of_two table_of
+        Linker Partition power_of_two stored table_of
     """,
     "qcompiler.ir.ops": """
         CLAMPS OUTPUT_CHANNEL_AXIS OWN REDUCTIONS clamp_bounds data_tensors is_depthwise is_heavy reduced_axes

@@ -99,6 +99,7 @@ def run_file(
         write_files(model.parent, artifact.files(model.name), durable=False)
         results = process.run(runner, model, (stored(graph, each) for each in feeds), names, times)
         yield (_real(graph.outputs, result) for result in results)
+        artifact.facts.update(process.facts)
 
 
 def _are_drawn(samples: Samples, data: Dataset) -> bool:
