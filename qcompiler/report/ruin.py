@@ -34,12 +34,7 @@ def _broken_promise(compilation: Compilation) -> str:
     flag, task = f"--max-drop {compilation.context.options.max_drop:g}", compilation.validation.task
     if task is None:
         return f"{flag} cannot be judged: {why_no_task(compilation.context)}"
-    unlabelled = (
-        f", and by the estimate {task.drop.estimate:.1f}"
-        if task.drop.goes_by_labels and task.drop.points <= task.tolerated
-        else ""
-    )
-    return f"{flag} is out of reach: at best the file loses {task.describe_loss()}{unlabelled}"
+    return f"{flag} is out of reach: at best the file loses {task.describe_loss()}"
 
 
 def _cures(compilation: Compilation) -> Iterator[str]:

@@ -11,7 +11,7 @@ TOLERATED_DROP = 1.0  # points, unless --max-drop says otherwise
 ROUNDING = 0.005
 _RUINED_SHARE, _SURELY_LOST_SHARE = 0.25, 0.05  # of the source's figure
 _RUINED_POINTS = 5.0
-_MOST_DOUBT = 1.5
+_MOST_DOUBT, _AGAINST_LABELS = 1.5, 2.0  # times the bar; an estimate needs more to overrule labels that pass
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,12 @@ class TaskScore:
     @property
     def poor(self) -> bool:
         """Just over the bar may be the luck of the samples, which is worth neither a warning nor a slower file."""
-        return self.decides and self.drop.shown > self.tolerated * min(self.drop.luck, _MOST_DOUBT) + ROUNDING
+        doubt = _AGAINST_LABELS if self._labels_pass else min(self.drop.luck, _MOST_DOUBT)
+        return self.decides and self.drop.shown > self.tolerated * doubt + ROUNDING
+
+    @property
+    def _labels_pass(self) -> bool:
+        return self.drop.goes_by_labels and self.drop.points <= self.tolerated
 
     @property
     def ruined(self) -> bool:
@@ -119,6 +124,8 @@ class TaskScore:
         low, high = self.drop.interval
         about = "" if self.labelled else "about "
         loss = f"{about}{self.drop.points:z.1f} points of {self.metric} (95% interval {low:z.1f} to {high:z.1f})"
+        if self._labels_pass and (self.poor or not self.within_promise):
+            return f"{loss}, but about {self.drop.estimate:.1f} by the estimate"
         part, share = next(iter(self.part_shares.items()), ("", 0))
         return f"{loss}, {share:.0%} of them in the {part}" if part and self.drop.shown > self.tolerated / 2 else loss
 

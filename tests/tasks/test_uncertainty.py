@@ -1,5 +1,7 @@
 """Estimates and intervals, against labels that are drawn from a calibrated model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from qcompiler.tasks import Model
 from qcompiler.tasks.classify import Classify
 from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.probabilities import softmax
+from qcompiler.tasks.score import Drop
 from qcompiler.tasks.scorecard import Scorecard
 
 RNG = np.random.default_rng(0)
@@ -47,3 +50,12 @@ def test_intervals_hold_the_true_drop_even_on_eight_samples(labelled):
 def test_the_samples_that_it_asks_for_do_settle_it():
     count, _ = scored(range(24), 3.0, labelled=True).to_settle
     assert scored(range(40, 40 + 2 * count), 3.0, labelled=True).drop.interval[0] > 1
+
+
+@pytest.mark.parametrize(
+    "labelled, high, estimate, state",
+    [(0.2, 1.9, 1.3, "good"), (0, 25, 9, "poor"), (3, 9, 0.2, "good"), (3, 4, 2, "poor"), (0, 0.4, 5, "good")],
+)
+def test_labels_and_the_estimate_each_make_up_for_the_others_luck(labelled, high, estimate, state):
+    drop = Drop(estimate, 80, 1.1, 80, 80 - labelled, (2 * labelled - high, high))
+    assert replace(scored(range(8), 0.1), drop=drop).state == state
