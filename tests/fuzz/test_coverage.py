@@ -6,7 +6,7 @@ import pytest
 from tests.docs.operator_table import PAGE
 from tests.fuzz.recipes import RECIPES
 from tests.fuzz.sketch import Rejected, Sketch
-from tests.fuzz.trials import TARGETS
+from tests.fuzz.trials import ONLY_ON_DEVICE, TARGETS
 
 _REASONS = {
     "ONNX Runtime defines it, but has no kernel to give the expected outputs": "QLinearReduceMean",
@@ -54,4 +54,4 @@ def test_every_recipe_can_make_its_op():
 def test_every_target_is_drawn():
     pytest.importorskip("tflite_micro")
     points = entry_points(group="qcompiler.backends")
-    assert {point.name for point in points if point.value.startswith("qcompiler.")} == TARGETS.keys()
+    assert {point.name for point in points if point.value.startswith("qcompiler.")} == {*TARGETS, *ONLY_ON_DEVICE}

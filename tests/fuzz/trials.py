@@ -21,13 +21,18 @@ TARGETS = {
     "tflite-int16x8": 2,
     "tflite-dynamic": 1,
     "tflite-fp16": 0.5,
+    "tflite-npu": 1,
     "onnx": 1.5,
+    "onnx-qdq-arm": 0.5,
+    "onnx-qdq-tensorrt-fp16": 0.5,
     "onnx-qdq": 3,
     "onnx-qdq-tensorrt": 0.5,
     "onnx-qdq-qnn": 0.5,
     **({"tflite-micro": 2, "tflite-ethos-u": 1} if find_spec("tflite_micro") else {}),
 }
 MICROCONTROLLERS = ("tflite-micro", "tflite-ethos-u")
+ONLY_ON_DEVICE = {"tflite-gpu"}  # it changes the types of ports, which only `--device` follows
+_FIXED_SIZES = (*MICROCONTROLLERS, "tflite-npu")
 _STATIC = ("tflite-int8", "tflite-uint8", "tflite-int16x8", "tflite-micro", "onnx-qdq", "onnx-qdq-qnn")
 
 
@@ -68,7 +73,7 @@ def generate(seed, ops=(), targets=(), static=False):
     # Some inner tensors are outputs too, and some branches are dead.
     outputs = [v for v in s.results if v is s.results[-1] or s.chance(0.1 if v.name in read else 0.85)]
     options = _options(s, targets or list(TARGETS))
-    dynamic = inputs and not static and options["target"] not in MICROCONTROLLERS and s.chance(0.25)
+    dynamic = inputs and not static and options["target"] not in _FIXED_SIZES and s.chance(0.25)
     batch = inputs[0].shape[:1] if dynamic else []
     batched = [value for value in inputs if batch and value.shape[:1] == batch and value.array.dtype.kind == "f"]
     model = assemble(
@@ -117,7 +122,7 @@ def _options(s, targets):
     target = _weighted(s, targets, [TARGETS.get(name, 1) for name in targets])
     options = {"target": target, "opt_level": _weighted(s, range(4), (6, 6, 8, 1))}
     if target.startswith("onnx") and s.chance(0.4):
-        options["opset"] = s.number(13, 27)
+        options["opset"] = s.number(19 if target.endswith("fp16") else 13, 27)
     if target not in _STATIC:
         return options
     node = s.one(*s.nodes)

@@ -9,11 +9,18 @@ from tests.command import classifier
 from tests.models import build, tflite_operators
 
 
-@pytest.mark.parametrize("target", ["tflite-int8", "tflite-int16x8", "tflite-fp32", "tflite-micro"])
+@pytest.mark.parametrize("target", ["tflite-int8", "tflite-int16x8", "tflite-fp32"])
 def test_each_node_has_the_result_of_a_tflite_operator(target):
     result = build(classifier(), target)
     written = [(op["outputs"][0]["type"], op["outputs"][0]["shape"]) for op in tflite_operators(result.data)]
     assert [(node["outputs"][0]["dtype"], node["outputs"][0]["shape"]) for node in result.report["nodes"]] == written
+
+
+def test_where_operators_are_respelled_each_node_s_result_is_in_the_file():
+    result = build(classifier(), "tflite-micro")
+    written = {(t["name"], t["type"], *t["shape"]) for op in tflite_operators(result.data) for t in op["outputs"]}
+    results = [node["outputs"][0] for node in result.report["nodes"] if node["op"] != "Reshape"]  # those are merged
+    assert len(results) > 3 and {(t["name"], t["dtype"], *t["shape"]) for t in results} <= written
 
 
 @pytest.mark.parametrize("target", ["onnx-qdq", "onnx-qdq-tensorrt", "onnx-qdq-qnn"])

@@ -26,6 +26,7 @@ def installed(tmp_path, monkeypatch):
     group = tomllib.loads((PACKAGE / "pyproject.toml").read_text())["project"]["entry-points"]["qcompiler.backends"]
     info = tmp_path / "qcompiler_c-1.0.dist-info"
     info.mkdir()
+    (info / "METADATA").write_text("Name: qcompiler-c\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[qcompiler.backends]\n" + "".join(f"{k} = {v}\n" for k, v in group.items()))
     monkeypatch.syspath_prepend(tmp_path)
 
