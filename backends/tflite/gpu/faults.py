@@ -29,6 +29,7 @@ def avoid_faults(graph: Graph, context: Context) -> None:
         return
     for respell in (_slopes_by_channel, _unmerged_padding, _finite_padding, _unit_strides, _wrapping_casts):
         rewrite(graph, respell)
+    rewrite(graph, _unmerged_zeros)
     rewrite(graph, _distinct_operands)
     rewrite(graph, _computed_constants)
     _own_outputs(graph)
@@ -54,6 +55,15 @@ def _unmerged_padding(b: Builder, node: Node) -> Replacement:
     misread |= set() if "_saturating" in node.marks else {"MaxPool"}
     misread |= {"Conv"} if value and value.scalar else set()
     return with_borders(b, node) if any(reader.op in misread for reader in node.output.consumers) else None
+
+
+def _unmerged_zeros(b: Builder, node: Node) -> Replacement:
+    """It takes a Concat of one tensor and zeros for a Pad, and merges that likewise."""
+    if node.op != "Concat" or len(node.inputs) != 2 or not node.output.is_float:
+        return None
+    pads = any(tensor.value is not None and not tensor.value.any() for tensor in node.inputs)
+    misread = any(reader.op in ("Add", "AveragePool", "MaxPool") for reader in node.output.consumers)
+    return _copy(b, _on(b, node, list(node.inputs))) if pads and misread else None
 
 
 def _finite_padding(b: Builder, node: Node) -> Replacement:

@@ -80,11 +80,13 @@ FORMS = {
     ),
     "windows": model(
         """g (float[1,4,5,5] x, float[4,2,1,1] v, float[4] bias)
-            => (float[1,4,5,5] a, float[1,4,3,3] b, float[1,8,5,5] c, float[1,4,5,5] d, float[1,4,6,6] e) {
+            => (float[1,4,5,5] a, float[1,4,3,3] b, float[1,8,5,5] c, float[1,4,5,5] d, float[1,4,6,6] e,
+                float[1,4,6,6] f) {
             a = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(x)
             b = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,0,0]>(x)
             c = Conv<group=4>(x, w)  d = Conv<group=2>(x, v, bias)
             spread = ConvTranspose(x, t)  e = Relu(spread)
+            f = AveragePool<kernel_shape=[1,2], pads=[0,1,0,0], count_include_pad=1>(spread)
         }""",
         w=(8, 1, 1, 1),
         t=(4, 4, 2, 2),
