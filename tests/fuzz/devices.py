@@ -30,7 +30,11 @@ _OPS = {
     """
 }
 _TYPES = onnx.TensorProto
-_PORT_RANKS = {"onnx-qdq-qnn": {_TYPES.FLOAT: 5, _TYPES.BOOL: 5, _TYPES.UINT8: 5, _TYPES.INT32: 5, _TYPES.INT64: 5}}
+# With one axis more, even if it has a size of 1, each device refuses a file of a lone Reshape.
+_PORT_RANKS = {
+    "onnx-qdq-qnn": dict.fromkeys((_TYPES.FLOAT, _TYPES.BOOL, _TYPES.UINT8, _TYPES.INT32, _TYPES.INT64), 5),
+    "tflite-gpu": dict.fromkeys(_TYPES.DataType.values(), 4),
+}
 _script = cache(runpy.run_path)
 
 
