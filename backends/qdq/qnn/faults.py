@@ -22,7 +22,7 @@ from qcompiler.backend import (
     rewrite,
 )
 from qcompiler.backends.qdq.qnn.decompositions import average_by_convolution, stride_afterward
-from qcompiler.backends.qdq.qnn.kernels import why_on_cpu
+from qcompiler.backends.qdq.qnn.kernels import RESHAPES, why_on_cpu
 
 _Rule = Callable[[Builder, Node], Replacement]
 _FEW_INDICES = 16
@@ -46,6 +46,11 @@ def _apply(rules: Mapping[str, _Rule], b: Builder, node: Node) -> Replacement:
 def _on(tensor: Tensor, quant: Quant | None) -> Tensor:
     tensor.quant = quant
     return tensor
+
+
+def fenced(b: Builder, x: Tensor) -> Tensor:
+    """The same values, after an op that HTP neither drops nor fuses the ops on its two sides across."""
+    return _on(b.Max(x, _on(b.const(x.quant.bounds[0]), x.quant)), x.quant) if x.quant else b.Max(x, b.Min(x, 0.0))
 
 
 def _clip(b: Builder, node: Node) -> Replacement:
@@ -150,9 +155,40 @@ def _average_pool(b: Builder, node: Node) -> Replacement:
 
 
 def _max_pool(b: Builder, node: Node) -> Replacement:
-    """In float it is wrong, or crashes, on strided windows that are not square."""
-    square = len(set(Window.of(node).kernel)) == 1
-    return None if node.precision.static or square or why_on_cpu(node) else stride_afterward(b, node)
+    """In float it is wrong, or crashes, on strided windows that are not square, or are 2x2 and padded on the left."""
+    window = Window.of(node)
+    usual = len(set(window.kernel)) == 1 and not (window.kernel == (2, 2) and window.pads[1])
+    return None if node.precision.static or usual or why_on_cpu(node) else stride_afterward(b, node)
+
+
+def _pool_after_pad(b: Builder, node: Node) -> Replacement:
+    """It takes the Pad for padding of its own, and then reads memory that nothing wrote."""
+    x, joined = node.inputs[0], node.inputs[0].made_by("Concat")
+    padded = x.made_by("Pad") or (joined and any(part.value is not None for part in joined.inputs))
+    if not (padded and x.is_float and x.is_static and x.rank > 2) or why_on_cpu(node):
+        return None
+    return b.again(node, fenced(b, x), *node.operands[1:])
+
+
+def _extremum_of_one(b: Builder, node: Node) -> Replacement:
+    """Of a tensor and itself, it spoils the results of other ops."""
+    return node.inputs[0] if node.output.quant and len(set(node.inputs)) == 1 else None
+
+
+def _product_with_zeros(b: Builder, node: Node) -> Replacement:
+    """In float it is folded into what follows, which may then not load."""
+    x, zeros = sorted(node.inputs, key=lambda tensor: tensor.value is not None)
+    if node.precision.static or not x.is_float or zeros.value is None or zeros.value.any() or why_on_cpu(node):
+        return None
+    return b.Min(b.Relu(x), zeros)
+
+
+def _slope_after_five_axes(b: Builder, node: Node) -> Replacement:
+    """It would be moved before the Reshape, where it has no kernel for codes."""
+    x, reshape = node.inputs[0], node.inputs[0].made_by(*RESHAPES)
+    if not (x.quant and reshape and reshape.inputs[0].rank >= 5):
+        return None
+    return b.again(node, fenced(b, x), *node.operands[1:])
 
 
 def _convolution(b: Builder, node: Node) -> Replacement:
@@ -167,7 +203,7 @@ def _depthwise_after_crop(b: Builder, node: Node) -> Replacement:
     x, crop = node.inputs[0], node.inputs[0].made_by("Slice", "Split")
     if not (x.quant and crop and node.inputs[1].dims[1] == 1 and crop.inputs[0].dims[2:] != x.dims[2:]):
         return None
-    return b.again(node, _on(b.Max(x, x), x.quant), *node.operands[1:])
+    return b.again(node, fenced(b, x), *node.operands[1:])
 
 
 def _pad(b: Builder, node: Node) -> Replacement:
@@ -232,11 +268,20 @@ def _reshape(b: Builder, node: Node) -> Replacement:
         return None
     if y.typical_size == 1:
         return b.Expand(b.reshape(x, [1]), [1] * 5)
-    return b.reshape(_on(b.Max(x, x), x.quant), y.static_shape) if x.made_by("Linear") else None
+    return b.reshape(fenced(b, x), y.static_shape) if x.made_by("Linear") else None
+
+
+def _from_five_axes(b: Builder, node: Node) -> Replacement:
+    """Where the last of them has one element, codes can be relied on to become only a vector."""
+    x, y = node.inputs[0], node.output
+    if not (x.quant and x.is_static and y.is_static and x.dims[4:] == (1,) and y.rank > 1) or why_on_cpu(node):
+        return None
+    return b.reshape(fenced(b, b.reshape(x, [x.typical_size])), y.static_shape)
 
 
 # Each round sees what those before it wrote.
 _ROUNDS: tuple[Mapping[str, _Rule], ...] = (
+    {"Max": _extremum_of_one, "Min": _extremum_of_one, **dict.fromkeys(RESHAPES, _from_five_axes)},
     {
         "Add": _sum_of_columns,
         "AveragePool": _average_pool,
@@ -249,9 +294,15 @@ _ROUNDS: tuple[Mapping[str, _Rule], ...] = (
         "Linear": _linear,
         "MatMul": _matmul,
         "MaxPool": _max_pool,
+        "Mul": _product_with_zeros,
         "Pad": _pad,
         "Reshape": _reshape,
     },
     {"Add": _epsilon, "Cast": _cast, "Conv": _convolution, "Div": _quotient, "Max": _epsilon},
-    {"Conv": _depthwise_after_crop, "Gather": _gather},
+    {
+        "Conv": _depthwise_after_crop,
+        "Gather": _gather,
+        **dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), _pool_after_pad),
+        **dict.fromkeys(("LeakyRelu", "PRelu"), _slope_after_five_axes),
+    },
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qcompiler.backend import Builder, Context, Graph, Node, Replacement, Stage, Tensor, graph_pass, rewrite
+from qcompiler.backends.qdq.qnn.faults import fenced
 from qcompiler.backends.qdq.qnn.kernels import is_dynamic, why_on_cpu
 
 _ALL_OPERANDS = "Add Concat Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Sub Where Clip"
@@ -47,7 +48,10 @@ def _convert_flat(b: Builder, node: Node) -> Replacement:
     leaves = y.exported or (node.op == "Cast" and any(map(why_on_cpu, y.consumers)))
     if not (leaves and y.is_static and 1 < y.rank < 5):
         return None
-    flat = b.again(node, b.reshape(node.inputs[0], [y.typical_size]))
+    row = b.reshape(node.inputs[0], [y.typical_size])
+    if requantizes:  # or HTP cancels the two Reshapes, and after some strided depthwise convolutions does not load
+        row = fenced(b, row)
+    flat = b.again(node, row)
     flat.quant = y.quant
     return b.reshape(flat, y.static_shape)
 

@@ -94,6 +94,9 @@ def _convolution(node: Node) -> str | None:
         return "HTP's Conv has strides or dilations, not both"
     if is_padded_column(node):
         return "HTP's Conv is wrong where it pads a single column into a single channel"
+    narrow = node.inputs[1].dims[1] == 1 and 1 < node.attr("group") <= 4
+    if narrow and window.strides == (2, 2) and max(window.kernel) < 3:
+        return "HTP's depthwise Conv of up to 4 channels is wrong with a small window and a stride of 2"
     overshoots = any(
         isinstance(size, int) and stride >= max(size, 2) for stride, size in zip(window.strides, window.sizes)
     )
