@@ -36,7 +36,8 @@ def advise(compilation: Compilation) -> None:
             )
     if context.target.scheme.precision.static and not compilation.calibrated:
         context.notes.append(describe_uncalibrated(context))
-    if compilation.calibrated:
+    for_gpu = compilation.placement is not None and compilation.placement.device == "the GPU"
+    if compilation.calibrated and not for_gpu:
         unasked = [] if context.target.integer_only else compilation.computing  # else only the joins of outputs
         sources = {(n.origin.name, n.origin.op): None for n in unasked if not n.precision.static}
         floats = Counter(op for _, op in sources)

@@ -77,3 +77,7 @@ def test_a_layer_with_an_outlying_input_channel_stays_float():
     values.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(values) * gains, "wv"))
     nodes = build(loud, "onnx-qdq-tensorrt", disable_pass=["guard"]).report["nodes"]
     assert {node["name"]: node["precision"] for node in nodes}.items() >= {("q", "int8"), ("p", "float")}
+
+
+def test_no_note_speaks_of_what_npus_reject():
+    assert not any("NPU" in note for note in build(BLOCK, "onnx-qdq-tensorrt", opt_level=0).report["notes"])
