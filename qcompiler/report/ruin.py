@@ -12,7 +12,7 @@ from qcompiler.validation.validate import complaints
 def describe_ruin(compilation: Compilation) -> str | None:
     context, validation = compilation.context, compilation.validation
     if not (validation.ruined or (validation.task and validation.task.ruined)):
-        return None
+        return _wrong_on_device(compilation)
     head = complaints(validation, context)[0]
     inputs = " on synthetic inputs" if not context.data.real_validation else ""
     return "\n".join([
@@ -21,6 +21,15 @@ def describe_ruin(compilation: Compilation) -> str | None:
         *_cures(compilation),
         "--fail-under=-1000 writes it all the same.",
     ])  # fmt: skip
+
+
+def _wrong_on_device(compilation: Compilation) -> str | None:
+    if not (compilation.divergence and compilation.divergence.device_is_wrong):
+        return None
+    return (
+        f"no file was written, since the device gets it wrong:\n  {compilation.divergence.describe()}\n"
+        "--fail-under=-1000 writes it all the same."
+    )
 
 
 def describe_broken_promise(compilation: Compilation) -> str | None:

@@ -28,6 +28,7 @@ from qcompiler.validation.validate import Validation, complaints
 _GAP_DB = 3.0  # the runtime adds as much noise as quantizing does
 _WIDE_GAP_DB = 10.0  # no luck of the samples explains it, even if no op is found
 _CLOSE_DB = 40.0  # float and int16 kernels may approximate this well, and a file that is so good needs no blame
+_WRONG_DB = 20.0  # below this, a device's float16 and approximations no longer excuse a wide gap
 _HONEST = Tolerance(largest=3, mean=0.35)  # 8-bit kernels that round twice, or that interpolate, stay within it
 
 
@@ -39,6 +40,11 @@ class Divergence:
     simulated_db: float
     faults: Sequence[tuple[Node, str]]  # in the graph's order, each with how wrong it is
     plugin: str | None  # the target's name, unless it is built in
+    on_device: bool = False  # the runtime is a device's own software
+
+    @property
+    def device_is_wrong(self) -> bool:
+        return self.on_device and self.actual_db < min(self.simulated_db - _WIDE_GAP_DB, _WRONG_DB)
 
     def describe(self) -> str:
         scores = f"'{self.output}' gets {self.actual_db:.1f} dB there, and {self.simulated_db:.1f} dB simulated"
@@ -58,9 +64,11 @@ class Divergence:
 
 
 def find_divergence(artifact: Artifact, graph: Graph, validation: Validation, context: Context) -> Divergence | None:
-    """It costs a run of the simulation, which a built-in target spends only on a poor file. `graph` has its probes."""
+    """It costs a run of the simulation, which a built-in CPU target spends only on a poor file. `graph` has probes."""
     runner, in_plugin = nearest_installed(context.target.runner), is_plugin(context.options)
-    suspect = in_plugin and any(score.sqnr_db <= _CLOSE_DB - _GAP_DB for score in validation.measured)
+    on_device = bool(context.target.place and runner is context.target.runner and runner and runner.fallback)
+    least_gap = _GAP_DB if in_plugin or complaints(validation, context) else _WIDE_GAP_DB
+    suspect = (in_plugin or on_device) and any(score.sqnr_db <= _CLOSE_DB - least_gap for score in validation.measured)
     if runner is None or not validation.measured or not (suspect or complaints(validation, context)):
         return None
     samples = context.data.validation.spread(runner.most_samples or len(context.data.validation))
@@ -69,7 +77,7 @@ def find_divergence(artifact: Artifact, graph: Graph, validation: Validation, co
     except CannotCompare:
         return None
     actual, ideal = max(zip(validation.measured, simulated), key=lambda pair: _gap(*pair))
-    if _gap(actual, ideal) < _GAP_DB:
+    if _gap(actual, ideal) < least_gap:
         return None
     try:
         faults = list(_faults(artifact, without_probes(graph), context, samples, runner))
@@ -80,7 +88,7 @@ def find_divergence(artifact: Artifact, graph: Graph, validation: Validation, co
     if not faults and not (telling and _gap(actual, ideal) >= _WIDE_GAP_DB):
         return None
     plugin = context.target.name if in_plugin else None
-    return Divergence(runner.name, actual.name, actual.sqnr_db, ideal.sqnr_db, faults, plugin)
+    return Divergence(runner.name, actual.name, actual.sqnr_db, ideal.sqnr_db, faults, plugin, on_device)
 
 
 def _gap(actual: OutputScore, simulated: OutputScore) -> float:

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import qcompiler
+from qcompiler.backends.qdq.qnn import faults
 from qcompiler.backends.qdq.qnn.target import HTP, QNN
 from tests.models import build, model, run_onnx, samples, worst_sqnr
 
@@ -80,6 +81,16 @@ def test_the_simulator_verifies_and_says_what_it_left_to_the_cpu():
     assert report["verified"] and "HTP simulator" in report["basis"]
     assert (report["device"]["ran"], report["device"]["partitions"]) == (True, 2)
     assert report["device"]["fallbacks"] == [{"name": "product", "op": "ReduceProd", "reason": "HTP has no ReduceProd"}]
+
+
+def test_a_file_that_htp_gets_wrong_is_not_written(monkeypatch, tmp_path):
+    """Without the rewrites, one column of the pool is wrong: too little to ruin the output."""
+    pytest.importorskip("onnxruntime_qnn")
+    text = "g (float[1,4,8,61] x) => (float[] y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[0,1,0,0]>(x) }"
+    monkeypatch.setattr(faults, "_ROUNDS", ())
+    with pytest.raises(qcompiler.CompileError, match=r"(?s)the device gets it wrong.*'y' \(MaxPool\)"):
+        build(model(text), "onnx-qdq-qnn", keep_float=["y"], no_verify=False, output=tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_without_the_extra_the_rules_say_the_same():
