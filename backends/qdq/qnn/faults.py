@@ -183,10 +183,11 @@ def _product_with_zeros(b: Builder, node: Node) -> Replacement:
     return b.Min(b.Relu(x), zeros)
 
 
-def _slope_after_five_axes(b: Builder, node: Node) -> Replacement:
-    """It would be moved before the Reshape, where it has no kernel for codes."""
+def _after_five_axes(b: Builder, node: Node) -> Replacement:
+    """It would be moved before the Reshape, where a slope has no kernel for codes, and a Sigmoid none for floats."""
     x, reshape = node.inputs[0], node.inputs[0].made_by(*RESHAPES)
-    if not (x.quant and reshape and reshape.inputs[0].rank >= 5):
+    lacks = not x.quant if node.op == "Sigmoid" else x.quant
+    if not (lacks and reshape and x.is_static and len(reshape.inputs[0].shape or ()) >= 5):
         return None
     return b.again(node, fenced(b, x), *node.operands[1:])
 
@@ -207,9 +208,14 @@ def _depthwise_after_crop(b: Builder, node: Node) -> Replacement:
 
 
 def _pad(b: Builder, node: Node) -> Replacement:
-    """Codes get garbage for padding where the innermost axis is padded only at its end."""
-    x = node.inputs[0]
-    if not x.quant or why_on_cpu(node) or not x.is_static or node.attr("mode") != "constant":
+    """Where the innermost axis is padded only at its end, codes get garbage for padding, and floats may get zeros."""
+    x, value = node.inputs[0], node.input(2)
+    if (
+        not (x.quant or (value and value.scalar))
+        or why_on_cpu(node)
+        or not x.is_static
+        or node.attr("mode") != "constant"
+    ):
         return None
     before, after = np.reshape(node.inputs[1].ints, (2, -1))
     moved = np.array([after[axis] * (_may_be_innermost(x, axis) and not before[axis]) for axis in range(x.rank)])
@@ -251,11 +257,32 @@ def _sum_of_columns(b: Builder, node: Node) -> Replacement:
     return b.reshape(_on(b.Add(*(b.reshape(x, [-1]) for x in node.inputs)), y.quant), y.static_shape)
 
 
+def _weighted_sum(b: Builder, node: Node) -> Replacement:
+    """In 8 bits, a sum of two products by a number is wrong if the two numbers differ in sign."""
+    if node.precision is not Precision.INT8 or len(signs := {_sign_of_factor(x) for x in node.inputs}) < 2:
+        return None
+    return None if 0 in signs else b.again(node, fenced(b, node.inputs[0]), node.inputs[1])
+
+
+def _sign_of_factor(x: Tensor) -> int:
+    """0 unless the tensor is another one scaled by a number."""
+    product = x.made_by("Mul", "Div")
+    numbers = (
+        [t.quant.dequantize(t.array) for t in product.inputs if t.quant and t.scalar is not None] if product else []
+    )
+    return int(np.sign(numbers[0].item())) if numbers else 0
+
+
 def _gather(b: Builder, node: Node) -> Replacement:
-    """With many indices it gathers the wrong codes, except from a matrix or along the last axis."""
+    """With many indices it gathers the wrong codes, except from a matrix or along the last axis.
+
+    Along the middle of three axes, it also misreads indices that come from outside its partition.
+    """
     x, indices = node.inputs
     axis, last = node.attr("axis") % x.rank, x.rank - 1
-    if not x.quant or last < 2 or axis == last or indices.typical_size <= _FEW_INDICES or why_on_cpu(node):
+    many = x.quant and last >= 2 and axis != last and indices.typical_size > _FEW_INDICES
+    batched = (axis, last) == (1, 2) and x.dims[0] != 1 and indices.value is None and x.is_static
+    if not (many or batched) or why_on_cpu(node):
         return None
     y = b.again(node, b.move_axis(x, axis, last), indices, axis=last)
     return b.transpose(y, [*range(axis), *range(last, y.rank), *range(axis, last)])
@@ -300,9 +327,10 @@ _ROUNDS: tuple[Mapping[str, _Rule], ...] = (
     },
     {"Add": _epsilon, "Cast": _cast, "Conv": _convolution, "Div": _quotient, "Max": _epsilon},
     {
+        "Add": _weighted_sum,
         "Conv": _depthwise_after_crop,
         "Gather": _gather,
         **dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), _pool_after_pad),
-        **dict.fromkeys(("LeakyRelu", "PRelu"), _slope_after_five_axes),
+        **dict.fromkeys(("LeakyRelu", "PRelu", "Sigmoid"), _after_five_axes),
     },
 )

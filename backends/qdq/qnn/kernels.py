@@ -88,15 +88,23 @@ def is_padded_column(convolution: Node) -> bool:
     return x.dims[3:] == (1,) and weights.dims[0] == 1 and x.dims[2] != 1 and any(pads[::2]) and not any(pads[1::2])
 
 
+def _depthwise(node: Node, window: Window) -> str | None:
+    strides, kernel = window.strides, window.kernel
+    if node.attr("group") <= 4 and strides == (2, 2) and max(kernel) < 3:
+        return "HTP's depthwise Conv of up to 4 channels is wrong with a small window and a stride of 2"
+    uneven = (len(set(kernel)) > 1 and min(strides) > 1) or (len(set(strides)) > 1 and max(strides) > 2)
+    sound = 1 in window.sizes and all(map(operator.le, strides, kernel))  # along a line, skipping nothing
+    return "HTP cannot convert what such a strided depthwise Conv gives" if uneven and not sound else None
+
+
 def _convolution(node: Node) -> str | None:
     window = Window.of(node)
     if max(window.strides) > 1 and max(window.dilations) > 1:
         return "HTP's Conv has strides or dilations, not both"
     if is_padded_column(node):
         return "HTP's Conv is wrong where it pads a single column into a single channel"
-    narrow = node.inputs[1].dims[1] == 1 and 1 < node.attr("group") <= 4
-    if narrow and window.strides == (2, 2) and max(window.kernel) < 3:
-        return "HTP's depthwise Conv of up to 4 channels is wrong with a small window and a stride of 2"
+    if node.inputs[1].dims[1] == 1 and node.attr("group") > 1 and (why := _depthwise(node, window)):
+        return why
     overshoots = any(
         isinstance(size, int) and stride >= max(size, 2) for stride, size in zip(window.strides, window.sizes)
     )

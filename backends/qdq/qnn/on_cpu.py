@@ -93,7 +93,9 @@ def _hidden(b: Builder, node: Node, reason: str) -> Replacement:
     if (handle := _handle(node)) is None:
         return None
     rows = _all_rows(b, handle)
-    results = b.op(node.op, [rows if t is handle else t for t in node.operands], node.attrs, len(node.outputs))
+    # The provider takes a GRU of a dynamic shape, and then fails. It declines one that clips, even at no value.
+    attrs = {"clip": float(np.finfo(np.float32).max), **node.attrs} if node.op == "GRU" else node.attrs
+    results = b.op(node.op, [rows if t is handle else t for t in node.operands], attrs, len(node.outputs))
     results = [b.reshape(result, old.static_shape) for result, old in zip(results, node.outputs)]
     for part in b.nodes:
         part.precision, part.reason, part.origins = Precision.FLOAT, reason, (node.origin,)
