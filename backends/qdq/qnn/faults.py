@@ -276,12 +276,12 @@ def _sign_of_factor(x: Tensor) -> int:
 def _gather(b: Builder, node: Node) -> Replacement:
     """With many indices it gathers the wrong codes, except from a matrix or along the last axis.
 
-    Along the middle of three axes, it also misreads indices that come from outside its partition.
+    Along the last axis but one of several matrices, it also misreads indices that come from outside its partition.
     """
     x, indices = node.inputs
     axis, last = node.attr("axis") % x.rank, x.rank - 1
     many = x.quant and last >= 2 and axis != last and indices.typical_size > _FEW_INDICES
-    batched = (axis, last) == (1, 2) and x.dims[0] != 1 and indices.value is None and x.is_static
+    batched = axis == last - 1 and indices.value is None and x.is_static and math.prod(x.static_shape[:axis]) > 1
     if not (many or batched) or why_on_cpu(node):
         return None
     y = b.again(node, b.move_axis(x, axis, last), indices, axis=last)
