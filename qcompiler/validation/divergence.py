@@ -40,7 +40,7 @@ class Divergence:
     simulated_db: float
     faults: Sequence[tuple[Node, str]]  # in the graph's order, each with how wrong it is
     plugin: str | None  # the target's name, unless it is built in
-    on_device: bool = False  # the runtime is a device's own software
+    on_device: bool = False  # the runtime is an integer device's own software
 
     @property
     def device_is_wrong(self) -> bool:
@@ -66,7 +66,8 @@ class Divergence:
 def find_divergence(artifact: Artifact, graph: Graph, validation: Validation, context: Context) -> Divergence | None:
     """It costs a run of the simulation, which a built-in CPU target spends only on a poor file. `graph` has probes."""
     runner, in_plugin = nearest_installed(context.target.runner), is_plugin(context.options)
-    on_device = bool(context.target.place and runner is context.target.runner and runner and runner.fallback)
+    own = bool(context.target.place and runner is context.target.runner and runner and runner.fallback)
+    on_device = own and context.target.scheme.precision.static  # a GPU's float16 alone can open any gap
     least_gap = _GAP_DB if in_plugin or complaints(validation, context) else _WIDE_GAP_DB
     suspect = (in_plugin or on_device) and any(score.sqnr_db <= _CLOSE_DB - least_gap for score in validation.measured)
     if runner is None or not validation.measured or not (suspect or complaints(validation, context)):
