@@ -28,6 +28,7 @@ _Rule = Callable[[Builder, Node], Replacement]
 _FEW_INDICES = 16
 _BIAS_ROOM = 2.0**30
 _LOWEST_EXPONENT = -20.0
+_GELU_DIP = 0.17
 _TINIEST_HALF = 2.0**-24
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -148,6 +149,13 @@ def _exponential(b: Builder, node: Node) -> Replacement:
     return None if node.precision.static or why_on_cpu(node) else b.Exp(b.Max(node.inputs[0], _LOWEST_EXPONENT))
 
 
+def _coarse_rectifier(b: Builder, node: Node) -> Replacement:
+    """In 16 bits its table is wrong over a wide range, where a step already hides how it differs from a Relu."""
+    dip = abs(node.attr("alpha")) if node.op == "Elu" else _GELU_DIP
+    coarse = node.precision is Precision.INT16 and node.output.quant and node.output.quant.step > dip
+    return b.Relu(node.inputs[0]) if coarse else None
+
+
 def _average_pool(b: Builder, node: Node) -> Replacement:
     """In float it miscounts even the usual pads."""
     padded = any(Window.of(node).pads)
@@ -192,6 +200,14 @@ def _after_five_axes(b: Builder, node: Node) -> Replacement:
     return b.again(node, fenced(b, x), *node.operands[1:])
 
 
+def _convolution_after_pad(b: Builder, node: Node) -> Replacement:
+    """In float, the two are run as one, wrongly."""
+    x = node.inputs[0]
+    if node.precision.static or not x.made_by("Pad") or why_on_cpu(node):
+        return None
+    return b.again(node, fenced(b, x), *node.operands[1:])
+
+
 def _convolution(b: Builder, node: Node) -> Replacement:
     """In float, a depthwise one is wrong from a stride of 3, and one with a single output channel from 2."""
     outputs, inputs = node.inputs[1].dims[:2]
@@ -208,14 +224,9 @@ def _depthwise_after_crop(b: Builder, node: Node) -> Replacement:
 
 
 def _pad(b: Builder, node: Node) -> Replacement:
-    """Where the innermost axis is padded only at its end, codes get garbage for padding, and floats may get zeros."""
-    x, value = node.inputs[0], node.input(2)
-    if (
-        not (x.quant or (value and value.scalar))
-        or why_on_cpu(node)
-        or not x.is_static
-        or node.attr("mode") != "constant"
-    ):
+    """Where the innermost axis is padded only at its end, the padding may be garbage."""
+    x = node.inputs[0]
+    if not x.is_float or why_on_cpu(node) or not x.is_static or node.attr("mode") != "constant":
         return None
     before, after = np.reshape(node.inputs[1].ints, (2, -1))
     moved = np.array([after[axis] * (_may_be_innermost(x, axis) and not before[axis]) for axis in range(x.rank)])
@@ -315,6 +326,8 @@ _ROUNDS: tuple[Mapping[str, _Rule], ...] = (
         "Cast": _embedding,
         "Clip": _clip,
         "Concat": _concat,
+        "Conv": _convolution_after_pad,
+        **dict.fromkeys(("Elu", "Gelu"), _coarse_rectifier),
         "Exp": _exponential,
         "InstanceNormalization": _instance_norm,
         "LayerNormalization": _layer_norm,

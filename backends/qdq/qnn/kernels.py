@@ -101,6 +101,8 @@ def _convolution(node: Node) -> str | None:
     window = Window.of(node)
     if max(window.strides) > 1 and max(window.dilations) > 1:
         return "HTP's Conv has strides or dilations, not both"
+    if window.rank == 3 and window.dilations[0] > 1:
+        return "HTP's Conv has no dilation in depth"
     if is_padded_column(node):
         return "HTP's Conv is wrong where it pads a single column into a single channel"
     if node.inputs[1].dims[1] == 1 and node.attr("group") > 1 and (why := _depthwise(node, window)):
