@@ -7,11 +7,13 @@ import numpy as np
 
 from qcompiler.ir import Node, Precision, Quant, ops
 from qcompiler.ir.quant import SMALLEST_SCALE
+from qcompiler.quantization.grids import exact_step
 from qcompiler.quantization.scale_rules import allowed, obeys, with_allowed_scale
 from qcompiler.support.errors import CompileError
 from qcompiler.target.rules import Ratio
 from qcompiler.target.target import Context
 
+_FEW_WEIGHTS = 256  # so few may be written by hand, as those that count a box's bins are
 _BIAS_ROOM = 2.0**30  # half of int32, which leaves the rest to the products
 _WIDE_BIAS_ROOM = 2.0**38  # kernels with int64 biases rescale a sum of 40 bits
 
@@ -44,6 +46,8 @@ def natural_qparams(node: Node, context: Context) -> Quant:
     others = tuple(other for other in range(values.ndim) if other != axis or not per_channel)
     peak = np.maximum(values.max(others), -values.min(others))
     scale = np.where(peak > 0, peak, peak.max() or 1.0) / (narrow or 127)  # a pruned channel needs a normal scale too
+    if peak.size == 1 and values.size <= _FEW_WEIGHTS and np.isfinite(peak).all():
+        scale = np.full_like(scale, exact_step(values, scale.item(), narrow or 127) or scale)
     scale = allowed(np.maximum(scale, SMALLEST_SCALE), scheme.weight_scale)
     return Quant.of(scale, 128 * unsigned, dtype, axis if per_channel else None)
 
