@@ -3,7 +3,7 @@ import numpy as np
 from qcompiler.ir import Array, Builder, Graph, Node, Replacement, Tensor, ops, rewrite
 from qcompiler.ir.windows import Window
 from qcompiler.rewrites.affine import Affine
-from qcompiler.rewrites.weight_rows import as_rows, bias_of, from_rows, response, scaled_inputs, scaled_outputs
+from qcompiler.rewrites.weight_rows import as_rows, bias_of, from_rows, response, scaled_inputs
 from qcompiler.target.target import Context, Stage, graph_pass
 
 
@@ -23,11 +23,8 @@ def _into_producer(b: Builder, node: Node) -> Replacement:
     producer = affine.x.producer
     if producer is None or affine.x.sole_consumer is not node:
         return None
-    if ops.has_weights(producer) and (vectors := affine.per_channel(ops.channel_axis(producer))):
-        gain, shift = vectors
-        return b.again(
-            producer, producer.inputs[0], scaled_outputs(b, producer, gain), bias_of(producer) * gain + shift
-        )
+    if folded := affine.in_layer(b):
+        return folded
     earlier = Affine.of(producer)
     if earlier is None or _is_written_out(producer, node):
         return None

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qcompiler.ir import Array, Node, Tensor, ops
+from qcompiler.ir import Array, Builder, Node, Tensor, ops
+from qcompiler.rewrites.weight_rows import bias_of, scaled_outputs
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class Affine:
             return Affine(x, one, -c) if first else Affine(x, -one, c)
         return Affine(x, c, zero) if node.op == "Mul" else Affine(x, one, c)
 
+    @staticmethod
+    def chain(tensor: Tensor) -> "Affine":
+        """The tensor, from the one before all the constant scales and shifts that lead to it."""
+        whole = Affine(tensor, np.ones((), np.float32), np.zeros((), np.float32))
+        while (earlier := Affine.of(whole.x.producer)) and not earlier.x.pinned:
+            whole = Affine(earlier.x, earlier.gain * whole.gain, earlier.shift * whole.gain + whole.shift)
+        return whole
+
     def per_channel(self, axis: int) -> tuple[Array, Array] | None:
         """The gain and shift as vectors along `axis`, if they vary along no other."""
         channels, vectors = self.x.dims[axis], []
@@ -50,3 +59,11 @@ class Affine:
                 return None
             vectors.append(np.broadcast_to(values.ravel(), channels))
         return vectors[0], vectors[1]
+
+    def in_layer(self, b: Builder) -> Tensor | None:
+        """The result, from the weights and bias of the layer that makes x, if those can hold it."""
+        layer = self.x.producer
+        if not (layer and ops.has_weights(layer) and (vectors := self.per_channel(ops.channel_axis(layer)))):
+            return None
+        gain, shift = vectors
+        return b.again(layer, layer.inputs[0], scaled_outputs(b, layer, gain), bias_of(layer) * gain + shift)
