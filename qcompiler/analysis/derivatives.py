@@ -15,6 +15,14 @@ from qcompiler.rewrites.tables import slope
 Derivative = Callable[..., Sequence[Array | None]]
 
 
+def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    if gradient.shape != shape:
+        extra = gradient.ndim - len(shape)
+        axes = (*range(extra), *(extra + axis for axis, size in enumerate(shape) if size == 1))
+        gradient = gradient.sum(axes).reshape(shape)
+    return np.asarray(gradient, np.float32)
+
+
 def _slope(function: Callable[[Node, Array, Array], Any]) -> Derivative:
     return lambda node, g, y, x, *_: [g * function(node, x, y)]
 

@@ -1,6 +1,7 @@
 """How large and how small the values of each tensor get."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from qcompiler.ir.probing import probe_copy
 from qcompiler.ir.rewriting import insert
 
 
-def finite_ranges(graph: Graph, tensors: Sequence[Tensor], data: Dataset) -> dict[Tensor, Range]:
-    """Over the calibration samples, integers too. Infinities and NaN count as zero, since every float holds them."""
+def finite_ranges(graph: Graph, tensors: Sequence[Tensor], data: Dataset, most: int = 0) -> dict[Tensor, Range]:
+    """Over the calibration samples, or `most` of them; integers too. Infinities and NaN count as zero."""
+    data = replace(data, fit=data.fit.spread(most)) if most else data
     ranges = _ranges(graph, [tensor for tensor in tensors if tensor.is_float], data)
     b, twins = probe_copy(graph)
     finite, after = {}, dict[Node, list[Node]]()

@@ -1,22 +1,21 @@
 """One backward sweep tells how much an error in every tensor moves the outputs.
 
-The outputs are seeded with random signs, each part scaled by its own power. The mean square of the gradient on an
+The outputs are seeded with random signs, each element scaled by its weight. The mean square of the gradient on an
 element is then what a unit of squared error there adds to the sum of the parts' noise-to-signal ratios.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from qcompiler.analysis.derivatives import DERIVATIVES
+from qcompiler.analysis.derivatives import DERIVATIVES, unbroadcast
+from qcompiler.analysis.output_weights import OutputWeights, Stakes
 from qcompiler.analysis.statistics import stream
 from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Array, Graph, Node, Tensor
 from qcompiler.ir.exporter import export
-from qcompiler.ir.scored import Scored
-from qcompiler.scoring.variation import Baseline, Moments, as_viewed
+from qcompiler.scoring.variation import as_viewed
 from qcompiler.support.errors import Unsupported
 
 Values = dict[Tensor, Array]
@@ -25,38 +24,31 @@ Values = dict[Tensor, Array]
 class Tracer:
     """Runs a float graph for all its tensors, forward on ONNX Runtime and backward in numpy."""
 
-    def __init__(self, graph: Graph, guessed: bool = False) -> None:
-        scored = graph.scored
-        self.graph, self.rng = graph, np.random.default_rng(0)
+    def __init__(self, graph: Graph, guessed: bool = False, stakes: Stakes | None = None) -> None:
+        self.graph, self.guessed, self.stakes, self.rng = graph, guessed, stakes, np.random.default_rng(0)
         self.tensors = [tensor for tensor in graph.values() if tensor.value is None and tensor.name]
-        outputs = {t: replace(scored[t.name], trusts_variation=not guessed) for t in graph.outputs if t.name in scored}
-        self.scored = [(tensor, view) for tensor, each in outputs.items() if tensor.is_float for view in each.views]
         self.session = export(graph, self.tensors).session(optimize=False)
-        self.amplitudes: dict[Scored, Array] = {}
 
     def forward(self, samples: Iterable[Feeds]) -> Iterator[Values]:
         return (dict(zip(self.tensors, results)) for results in stream(self.session, self.graph, samples))
 
     def weigh_outputs(self, samples: Iterable[Feeds]) -> None:
-        """Measure the power of what varies in each kind of column of each output, which `backward` needs."""
-        moments, runs = {scored: Moments(scored) for _, scored in self.scored}, 0
-        for values in self.forward(samples):
-            runs += 1
-            for tensor, scored in self.scored:
-                moments[scored].add(values[tensor])
-        for tensor, scored in self.scored:
-            views, baseline = sum(other is tensor for other, _ in self.scored), Baseline.of(moments[scored])
-            energy = moments[scored].energy_about(baseline.centres)
-            self.amplitudes[scored] = np.zeros(len(energy), np.float32)
-            for columns in baseline.kinds:
-                total = energy[columns].sum() / runs * views
-                self.amplitudes[scored][columns] = total**-0.5 if total > 1e-30 else 0
+        """Measure what varies in the outputs, which `backward` needs."""
+        self.weights = OutputWeights(self.graph, map(self._outputs, self.forward(samples)), self.guessed, self.stakes)
 
-    def backward(self, values: Values) -> Iterator[tuple[Tensor, Array]]:
-        """Each activation that reaches an output, with its gradient, from the last to the first."""
+    def _outputs(self, values: Values) -> Feeds:
+        return {tensor.name: values[tensor] for tensor in self.graph.outputs}
+
+    def backward(self, values: Values, inputs: Feeds | None = None) -> Iterator[tuple[Tensor, Array]]:
+        """Each activation that reaches an output, with its gradient, from the last to the first.
+
+        A task's stakes need the `inputs`, as the source takes them.
+        """
         gradients: Values = {}
-        for tensor, scored in self.scored:
-            seed = as_viewed(scored, self._signs(values[tensor]) * self.amplitudes[scored][scored.labels])
+        outputs = {tensor.name: tensor for tensor in self.graph.outputs}
+        for each in self.weights.on(self._outputs(values), inputs):
+            tensor = outputs[each.view.name]
+            seed = as_viewed(each.view, self._signs(values[tensor]) * each.factors)
             gradients[tensor] = gradients.get(tensor, 0) + seed
         for node in reversed(self.graph.nodes):
             given = {tensor: gradients.pop(tensor) for tensor in node.outputs if tensor in gradients}
@@ -79,7 +71,7 @@ class Tracer:
             with suppress(Unsupported, ValueError, IndexError):  # a form that the derivative was not written for
                 found = list(DERIVATIVES[node.op](node, given[node.output], values[node.output], *inputs))
                 return [
-                    g if g is None or not t.is_activation else _unbroadcast(g, values[t].shape)
+                    g if g is None or not t.is_activation else unbroadcast(g, values[t].shape)
                     for t, g in zip(node.inputs, found)
                 ]
         # With no derivative, assume that the op passes a tensor's noise-to-signal ratio on unchanged.
@@ -99,11 +91,3 @@ def _energy(values: Array) -> float:
 
 def _finite(values: Array) -> Array:
     return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
-
-
-def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
-    if gradient.shape != shape:
-        extra = gradient.ndim - len(shape)
-        axes = (*range(extra), *(extra + axis for axis, size in enumerate(shape) if size == 1))
-        gradient = gradient.sum(axes).reshape(shape)
-    return np.asarray(gradient, np.float32)

@@ -3,6 +3,7 @@
 from qcompiler.analysis.gradients import Tracer
 from qcompiler.analysis.histograms import Histogram
 from qcompiler.analysis.noise import step_of
+from qcompiler.analysis.output_weights import Stakes
 from qcompiler.data.dataset import Dataset
 from qcompiler.data.samples import Samples
 from qcompiler.ir import Graph, Precision, ops
@@ -13,7 +14,13 @@ _TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
 
 
 def measure_sensitivity(
-    graph: Graph, data: Dataset, samples: Samples, progress: Progress, traced: int, dynamic: bool = False
+    graph: Graph,
+    data: Dataset,
+    samples: Samples,
+    progress: Progress,
+    traced: int,
+    dynamic: bool = False,
+    stakes: Stakes | None = None,
 ) -> None:
     """Of the samples, `traced` are also run backward. With `dynamic`, dynamically quantized layers are covered too."""
     nodes = [node for node in graph.nodes if node.precision.static or (dynamic and node.precision is Precision.DYNAMIC)]
@@ -21,14 +28,14 @@ def measure_sensitivity(
     if not wanted:
         return
     histograms = {t: Histogram(-1 if any(n.op == "Linear" for n in t.neighbours) else 1, step_of(t)) for t in wanted}
-    tracer = Tracer(graph, data.guessed)
+    tracer = Tracer(graph, data.guessed, stakes)
     affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in tracer.tensors), 1)), 4)
     few, rest = samples.split(min(traced, affordable))
     if traced:
         tracer.weigh_outputs(data.feeds(few if len(few) >= _FEWEST_WEIGHED else samples.spread(_FEWEST_WEIGHED)))
-    for values in tracer.forward(progress.track("sensitivity", data.feeds(few), len(few))):
+    for values, inputs in zip(tracer.forward(progress.track("sensitivity", data.feeds(few), len(few))), few):
         unreached = dict(histograms)
-        for tensor, gradient in tracer.backward(values):
+        for tensor, gradient in tracer.backward(values, inputs):
             if tensor in histograms:
                 unreached.pop(tensor).add(values[tensor], gradient)
         for tensor, histogram in unreached.items():

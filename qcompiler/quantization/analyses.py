@@ -17,7 +17,8 @@ class Sensitivities:
 
     def compute(self, graph: Graph, context: Context) -> None:
         samples = context.data.fit.spread(self.samples)
-        measure_sensitivity(graph, context.data, samples, context.progress, self.traced, self.dynamic)
+        stakes = context.exam.stakes if context.exam and context.exam.trusted and not context.data.synthetic else None
+        measure_sensitivity(graph, context.data, samples, context.progress, self.traced, self.dynamic, stakes)
 
     def drop(self, graph: Graph) -> None:
         for tensor in graph.values():

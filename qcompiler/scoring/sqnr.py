@@ -73,12 +73,14 @@ class Tally:
         self.signal, self.background = ({view: Moments(view) for view in scored.views} for _ in range(2))
         self.noise = {view: np.zeros(len(scored.owners)) for view in scored.views}
         self.agreeing = self.rows = 0
+        self._by_sample: list[Array] = []  # the noise in each column, of the last view
 
     def add(self, expected: Array, actual: Array) -> None:
         if expected.ndim < actual.ndim and expected.squeeze().shape == actual.squeeze().shape:
             expected = expected.reshape(actual.shape)  # a Squeeze with no axes dropped a dynamic size of 1
         if expected.shape != actual.shape:  # only a length that depends on the data gets here
             self.noise[self.scored] += np.inf
+            self._by_sample.append(np.full(len(self.scored.owners), np.inf))
             return
         wanted, got = comparable(expected, actual)
         axis = self.scored.class_axis
@@ -88,7 +90,8 @@ class Tally:
                 self.agreeing, self.rows = self.agreeing + int(same.sum()), self.rows + same.size
             for view in self.scored.views:
                 self.signal[view].add(expected)
-                self.noise[view] += column_sums(view, np.square(as_viewed(view, wanted - got)))
+                self.noise[view] += (noise := column_sums(view, np.square(as_viewed(view, wanted - got))))
+        self._by_sample.append(noise)
 
     def observe(self, expected: Array) -> None:
         """The source's output on a sample that is not scored. It only helps to show what varies."""
@@ -111,6 +114,13 @@ class Tally:
         if as_logits and as_logits[0][0].sqnr_db < min(part.sqnr_db for part in parts):
             return as_logits[0]
         return parts
+
+    def noise_by_sample(self) -> Array:
+        """Over a mean sample's signal: [samples, kinds of column]."""
+        moments = self.signal[self.scored.views[-1]]
+        baseline, noise = Baseline.of(moments), np.array(self._by_sample)
+        signal = moments.energy_about(baseline.centres) / len(noise)
+        return np.stack([noise[:, columns].sum(1) / (signal[columns].sum() + 1e-30) for columns in baseline.kinds], 1)
 
     def uncentred_db(self) -> float:
         view = self.scored.views[-1]

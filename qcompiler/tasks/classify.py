@@ -19,6 +19,7 @@ from qcompiler.tasks.tokens import real_tokens
 _NAMED_AS_CLASSES = re.compile(r"(?i)logit|class|prob")
 _MANY_CLASSES = 32
 _SHOWN = 3
+_RIVALRY = 0.5  # the power of the probabilities by which classes count, so that the runners-up do too
 # A calibrated model would win as many near ties as it loses. On real labels, about this share is a net loss.
 _LOST_FLIPS = 0.2
 
@@ -30,6 +31,7 @@ class Classify(Task):
     metric = "top-1"
     label_kind: ClassVar[LabelKind | None] = "text"
     least_delivered = 0.5
+    fitted_gain = 1.5  # each class rouses features of its own, which a few samples never show
     # Label smoothing leaves a model less sure than it is right, which would understate every loss. So its
     # probabilities are sharpened until they promise what classifiers that people ship achieve.
     usual_accuracy = 0.8
@@ -89,6 +91,16 @@ class Classify(Task):
         output = outputs[self.output]
         rows, are_tokens = self._rows(output), output.ndim == 3 and output.shape[-1] > 1
         return self.scores.probabilities(rows[real_tokens(output, inputs).ravel()] if are_tokens else rows)
+
+    def stakes(self, outputs: Feeds, inputs: Feeds) -> Feeds:
+        """Only the likely classes' logits can change a decision. Probabilities are already as loud as they matter."""
+        output = outputs[self.output]
+        rows = self._rows(output)
+        if not self.scores.are_logits or rows.shape[-1] == 1 or not self.examples.std() > 0:
+            return {}
+        counted = real_tokens(output, inputs).reshape(-1, 1) if output.ndim == 3 and output.shape[-1] > 1 else True
+        shares = odds.sharpened(self.scores.probabilities(rows), _RIVALRY) * counted
+        return {self.output: np.sqrt(shares / max(shares.sum(), 1)).reshape(output.shape) / self.examples.std()}
 
     def as_truth(self, answer: Array) -> Array:
         return np.asarray(answer.argmax(-1))

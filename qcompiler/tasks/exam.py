@@ -9,6 +9,7 @@ import numpy as np
 
 from qcompiler.data.dataset import Dataset
 from qcompiler.data.images import frame_of, only_picture, picture_size
+from qcompiler.data.inputs import Feeds
 from qcompiler.data.labels import find_labels
 from qcompiler.data.labels.names import class_names
 from qcompiler.data.samples import Samples, spread_indices
@@ -39,6 +40,16 @@ class Exam:
     def on(self, samples: Samples) -> "Exam":
         """Without labels."""
         return Exam(self.task, self.guessed, samples, samples.names, 0)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the task may steer the passes. A guessed one does only if the outputs are a trained model's."""
+        return self.task.is_confident or not self.guessed
+
+    def stakes(self, outputs: Feeds, inputs: Feeds) -> Feeds:
+        with suppress(Unsuitable), blamed_on(type(self.task)):
+            return self.task.stakes({name: outputs[name] for name in self.task.model.examples}, inputs)
+        return {}
 
     def affordable(self, multiplies: int) -> "Exam":
         """With no more samples than a model of this size can be run on at little cost, the held-out ones aside."""

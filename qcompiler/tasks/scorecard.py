@@ -94,6 +94,10 @@ class Scorecard:
             sample = WorstSample(self.exam.names[self.count], inputs, self.task.show(source), self.task.show(answer))
             self._worst = sorted([*self._worst, (loss, -self.count, sample)])[-_WORST_SHOWN:]
 
+    def estimate_on(self, indices: Sequence[int]) -> float:
+        with blamed_on(type(self.task)):
+            return self._expected.drop(indices)
+
     def drop(self) -> Drop:
         """Without labels it has no interval yet."""
         if self.void:
@@ -101,7 +105,9 @@ class Scorecard:
         with blamed_on(type(self.task)):
             promised = float(self.task.total_expected(self._expected.source))
             estimate = max(promised - self.task.total_expected(self._expected.file), 0.0)
-            drop = Drop(estimate, promised, uncertainty.luck(self.task.least_spread, self.count))
+            luck = uncertainty.luck(self.task.least_spread, self.count)
+            flattery = uncertainty.flattery(self.task.fitted_gain, self.exam.held_out, self.count)
+            drop = Drop(estimate, promised, luck * flattery)
             if not self.exam.truths:
                 return drop
             source, file = (float(self.task.total(side)) for side in (self._labelled.source, self._labelled.file))

@@ -42,6 +42,7 @@ class Task:
     folds: ClassVar[int] = 64  # how many times the metric may be computed again, for its interval
     # At least this is assumed of one sample's loss, in multiples of the mean: few samples miss the rare bad ones.
     least_spread: ClassVar[float] = 2.0
+    fitted_gain: ClassVar[float] = 1.0  # the loss on fresh samples over that on those which calibration saw
 
     def __init__(self, model: Model) -> None:
         """Raises Unsuitable."""
@@ -83,6 +84,13 @@ class Task:
 
     def total_expected(self, records: Sequence[Any]) -> float:
         return self.total(records)
+
+    def stakes(self, outputs: Feeds, inputs: Feeds) -> Feeds:
+        """By output, a factor for each element's error, from the source's outputs. The accuracy passes weigh by it.
+
+        The squares of the weighted errors should sum to about 1 where the answer is lost.
+        """
+        return {}
 
     def details(self, expected: Sequence[Any]) -> dict[str, float]:
         """Other figures of the field, by name, from the records of `expect`."""

@@ -21,6 +21,11 @@ def standard_error(figure: Callable[[Sequence[int]], float], count: int, folds: 
     return float(math.sqrt(folds - 1) * values.std() * _student(folds - 1) / _NORMAL) if len(values) else 0.0
 
 
+def half_interval(figure: Callable[[Sequence[int]], float], count: int, folds: int) -> float:
+    """At 95%."""
+    return _NORMAL * standard_error(figure, count, folds)
+
+
 def _student(freedom: int) -> float:
     """The 97.5% point of Student's t, by the first terms of its series."""
     return _NORMAL + 2.37 / freedom + 2.82 / freedom**2
@@ -41,6 +46,11 @@ def estimated_interval(drop: float, spread: float, count: int) -> tuple[float, f
 def luck(spread: float, count: int) -> float:
     """How many times too low an estimate is, once in twenty."""
     return math.exp(_ONE_SIDED * spread / math.sqrt(count))
+
+
+def flattery(fitted_gain: float, held_out: int, count: int) -> float:
+    """How many times too low an estimate is because ranges and roundings were fitted to the other samples."""
+    return 1 + (fitted_gain - 1) * max(1 - held_out / max(count, 1), 0)
 
 
 def samples_to_measure(drop: float, bar: float, error: float, count: int, decisions: float) -> int:

@@ -72,3 +72,16 @@ def test_offsets_from_unknown_anchors_and_frames_of_characters_are_no_head():
     offsets = np.random.default_rng(0).normal(size=(1, len(CELLS), 4)).astype(np.float32)
     assert head_of({"boxes": offsets, "scores": SCORES[None]}) is None
     assert head_of({"y": np.eye(200, dtype=np.float32)[None, :40] + 1e-6}) is None
+
+
+@pytest.mark.parametrize("form", ["yolov8", "yolov8 in fractions", "yolov5", "yolox", "ssd", "detr"])
+def test_only_confident_boxes_are_at_stake_and_each_by_its_size(form):
+    """Whatever the units of a form, moving every box by the same share of its width costs the same."""
+    outputs = FORMS[form]
+    name = next(name for name in outputs if name not in ("scores", "logits"))
+    stakes = head_of(outputs).stakes(outputs, SIZE)[name][0]
+    first = (stakes.T if "v8" in form else stakes)[:, 0]
+    assert set(np.argsort(first)[-2:]) == set(ANCHORS) and np.median(first) < 1e-2 * first.max()
+    widths = {"yolox": CENTRED[:, 2] / CELLS[:, 2], "yolov8": CENTRED[:, 2], "yolov5": CENTRED[:, 2]}
+    costs = (first * widths.get(form, CENTRED[:, 2] / SIZE[0]))[ANCHORS] / (1 if form == "ssd" else 2**0.5)
+    assert costs == pytest.approx(4 * CONFIDENCE / np.linalg.norm(CONFIDENCE), rel=0.02)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.data.framing import Frame
+from qcompiler.data.framing import Frame, Size
 from qcompiler.data.images import only_picture, picture_size
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.labels import Boxes, Label
@@ -39,8 +39,14 @@ class Detect(Task):
         return self.model.image_size is not None
 
     def read(self, outputs: Feeds, inputs: Feeds) -> Detections:
+        return self.head.read(outputs, self._size(inputs))
+
+    def stakes(self, outputs: Feeds, inputs: Feeds) -> Feeds:
+        return self.head.stakes(outputs, self._size(inputs))
+
+    def _size(self, inputs: Feeds) -> Size:
         picture = only_picture(self.model.inputs)
-        return self.head.read(outputs, picture_size(picture, inputs) if picture else (1, 1))
+        return picture_size(picture, inputs) if picture else (1, 1)
 
     def as_truth(self, answer: Detections) -> Objects:
         confident = answer.only(answer.scores >= _CONFIDENT)

@@ -10,6 +10,7 @@ from qcompiler.data.framing import Size
 from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Array
 from qcompiler.tasks.detection.boxes import Detections, from_centres, suppressed
+from qcompiler.tasks.detection.stakes import box_stakes, loudness
 from qcompiler.tasks.probabilities import are_fractions, finite, sigmoid, softmax, sum_to_one
 from qcompiler.tasks.task import Model
 
@@ -27,6 +28,7 @@ class Head:
     classes: int | None
     whole: Sequence[str]  # the outputs of which it reads all
     parts: Mapping[str, Array] = field(default_factory=dict)  # for each output, a name for each element
+    stakes: Callable[[Feeds, Size], Feeds] = lambda outputs, size: {}  # as `Task.stakes` gives them
 
 
 def find_head(model: Model) -> Head | None:
@@ -72,15 +74,27 @@ def _joined_in(name: str, model: Model) -> Head | None:
     if corners is None or not _cover_the_picture(corners(boxes_of(rows, usual), usual)):
         return None
 
+    def scores_of(table: Array) -> Array:
+        return np.asarray(table[:, 4 + objectness : 4 + scored] * (table[:, 4:5] if objectness else 1))
+
     def read(outputs: Feeds, size: Size) -> Detections:
         table = rows_of(outputs[name])
-        scores = table[:, 4 + objectness : 4 + scored] * (table[:, 4:5] if objectness else 1)
-        return suppressed(corners(boxes_of(table, size), size), scores)
+        return suppressed(corners(boxes_of(table, size), size), scores_of(table))
 
+    def stakes(outputs: Feeds, size: Size) -> Feeds:
+        table = rows_of(outputs[name])
+        found = np.zeros_like(table)
+        found[:, :4] = box_stakes(table[:, :4], lambda t: corners(boxes_of(t, size), size), scores_of(table).max(1))
+        found[:, 4 : 4 + scored] = table[:, 4:5] if objectness else 1
+        if objectness:
+            found[:, 4] = table[:, 5 : 4 + scored].max(1)
+        return {name: (found.T if anchors_last else found)[None] / usual_loudness}
+
+    usual_loudness = loudness(scores_of(rows).max(1), len(model.examples[name]))
     names = np.array(["boxes"] * 4 + ["scores"] * scored + [""] * (rows.shape[1] - 4 - scored))
     form = "YOLOX" if strides else "YOLOv5" if objectness else "YOLOv8"
     whole = [name] if names[-1] else []
-    return Head(form, read, scored - int(objectness), whole, {name: names[:, None] if anchors_last else names})
+    return Head(form, read, scored - int(objectness), whole, {name: names[:, None] if anchors_last else names}, stakes)
 
 
 def _cover_the_picture(corners: Array) -> bool:
@@ -128,13 +142,24 @@ def _paired(boxes_name: str, boxes_turned: bool, scores_name: str, scores_turned
     exclusive = rows.shape[1] > 1 and np.median(rows[:, winner]) > 0 if are_logits else sum_to_one(rows)
     background = [winner] if exclusive and winner in (0, rows.shape[1] - 1) else []
 
-    def read(outputs: Feeds, size: Size) -> Detections:
-        scores = _table(outputs[scores_name], scores_turned)
-        scores = (softmax if exclusive else sigmoid)(scores) if are_logits else scores
-        return suppressed(corners(_table(outputs[boxes_name], boxes_turned), size), np.delete(scores, background, 1))
+    def scores_of(table: Array) -> Array:
+        return np.delete((softmax if exclusive else sigmoid)(table) if are_logits else table, background, 1)
 
+    def read(outputs: Feeds, size: Size) -> Detections:
+        scores = scores_of(_table(outputs[scores_name], scores_turned))
+        return suppressed(corners(_table(outputs[boxes_name], boxes_turned), size), scores)
+
+    def stakes(outputs: Feeds, size: Size) -> Feeds:
+        table = _table(outputs[scores_name], scores_turned)
+        confidence = scores_of(table).max(1)
+        of_boxes = box_stakes(_table(outputs[boxes_name], boxes_turned), lambda t: corners(t, size), confidence)
+        of_scores = np.ones_like(table) * (confidence * (1 - confidence) if are_logits else confidence > 0)[:, None]
+        found = (boxes_name, of_boxes, boxes_turned), (scores_name, of_scores, scores_turned)
+        return {n: (t.T if turned else t).reshape(outputs[n].shape) / usual_loudness for n, t, turned in found}
+
+    usual_loudness = loudness(scores_of(rows).max(1), len(model.examples[scores_name]))
     parts = {boxes_name: np.array("boxes"), scores_name: np.array("scores")}
-    return Head("boxes and scores", read, rows.shape[1] - len(background), list(parts), parts)
+    return Head("boxes and scores", read, rows.shape[1] - len(background), list(parts), parts, stakes)
 
 
 def _selected_rows(model: Model) -> Head | None:
