@@ -18,7 +18,7 @@ def correct_bias(graph: Graph, context: Context) -> None:
     """Take out of each bias what rounding the weights adds to the output on average."""
     for node in quantized_layers(graph):
         rounding = node.rounding
-        if rounding is None or node.channels is None:
+        if rounding is None or rounding.bias is not None or node.channels is None:
             continue
         error = rounding.mean_error
         if error is None and node.precision is Precision.DYNAMIC:

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qcompiler.ir import Graph, Node, Precision, ops
+from qcompiler.ir import Builder, Graph, Node, Precision, ops
 from qcompiler.ir.annotations import Rounding
 from qcompiler.quantization.capability import quantized_layers
 from qcompiler.quantization.weight_scales import natural_qparams, weight_qparams
@@ -17,13 +17,17 @@ def round_weights(graph: Graph, context: Context) -> None:
         _check_chosen_scales(graph, node, context)
     for node in quantized_layers(graph):
         node.rounding = _restored(node, context)
+        if node.rounding and node.rounding.bias is not None:
+            node.inputs = [*node.inputs[:2], Builder(graph, node).const(node.rounding.bias)]
         weights, qparams, earlier = node.inputs[1].array, weight_qparams(node, context), node.rounding
         if not np.isfinite(qparams.scale).all():
             raise CompileError(f"the weights of {node.label} hold NaN or infinity; try --keep-float on it")
         if earlier is None:
             node.rounding = Rounding(qparams, qparams.quantize(weights))
         elif not earlier.quant.same(qparams):  # the channels that were not widened keep their codes
-            node.rounding = Rounding(qparams, qparams.quantize(earlier.quant.dequantize(earlier.codes)))
+            node.rounding = Rounding(
+                qparams, qparams.quantize(earlier.quant.dequantize(earlier.codes)), bias=earlier.bias
+            )
 
 
 def _check_chosen_scales(graph: Graph, node: Node, context: Context) -> None:

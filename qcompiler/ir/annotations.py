@@ -35,6 +35,7 @@ class Range:
     high: float
     by_channel: tuple[Array, Array] | None = field(default=None, compare=False)  # lows and highs along axis 1
     fixed_step: float = 0.0  # the scale that its producer's kernel dictates, however little of that range it uses
+    firm: bool = False  # it allows for more than calibration saw, so the samples cannot show what clipping would cost
 
     @property
     def peak(self) -> float:
@@ -43,7 +44,7 @@ class Range:
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """The range and mean of each input channel of a node with weights."""
+    """The range and mean of each channel that a node with weights reads or writes."""
 
     low: Array
     high: Array
@@ -72,3 +73,4 @@ class Rounding:
     codes: Array
     mean_error: Array | None = None  # what rounding adds to each output channel on average, where it was measured
     noise: float = 0.0  # what it adds to the outputs' noise-to-signal ratio, likewise
+    bias: Array | None = None  # one that was tuned with these codes, to stand for the node's own

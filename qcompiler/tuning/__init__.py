@@ -1,0 +1,1 @@
+"""Private: --tune, which fits a quantized graph to the float one by gradient descent. It needs PyTorch."""
