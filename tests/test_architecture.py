@@ -48,7 +48,7 @@ FLAGS = {
         {_DATA} {_INTERFACE} --config -q --quiet --version -o --output --target -O --opt-level --report --io
         --input-type --output-type --for --labels --runtime-version --opset --weights --activations --ranges
         --fixed-range --keep-float --keep-int16 --keep-int8 --integer-only --min-sqnr --fail-under --strict --passes
-        --disable-pass --dump-ir --verify-each --time-passes --no-verify --task --max-drop --eval-labels
+        --disable-pass --dump-ir --verify-each --time-passes --tune --no-verify --task --max-drop --eval-labels
         --fail-under-output --fail-over-size --int8-only
         --add-pass --plugin-option --chip --weight-bits --merge-axes
     """,

@@ -1,8 +1,11 @@
 """An output that joins boxes and scores has no one scale. A file of integers converts each part, then joins them."""
 
+import shlex
+
 from qcompiler.analysis.noise import step_of
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.quantization.capability import assign
+from qcompiler.support.errors import listing
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _JOINING = ops.RESHAPES | {"Concat", "Transpose"}
@@ -22,7 +25,21 @@ def join_in_float(graph: Graph, context: Context) -> None:
             assign(node, Precision.FLOAT, "one scale would destroy a part of the output that it joins")
             node.locked = node.marks["_float_join"] = True
         if joins:
-            context.notes.append(f"the parts of '{output.name}' keep their own scales, and are joined in float")
+            kept = f"the parts of '{output.name}' keep their own scales, and are joined in float"
+            context.notes.append(kept + _how_to_part(graph, output, joins, context))
+
+
+def _how_to_part(graph: Graph, output: Tensor, joins: list[Node], context: Context) -> str:
+    """Where the source has names for the parts."""
+    parts = [tensor for node in joins for tensor in ops.data_inputs(node) if tensor.producer not in joins]
+    if not all(tensor.name in context.reference.tensor_names for tensor in parts):
+        return ""
+    cut = ",".join([*(tensor.name for tensor in parts), *(name for name in graph.evidence if name != output.name)])
+    if len(joins) == 1:
+        recipe = f"along axis {joins[0].attr('axis') % output.rank}"
+    else:
+        recipe = f"as {listing(node.label for node in joins if node.op == 'Concat')} do"
+    return f"; --outputs {shlex.quote(cut)} writes them apart, for you to join {recipe}"
 
 
 def _joins(tensor: Tensor) -> list[Node]:

@@ -10,6 +10,7 @@ from qcompiler.analysis.size_dependence import is_dynamic_softmax
 from qcompiler.analysis.statistics import observe
 from qcompiler.ir import Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
+from qcompiler.quantization.layer_ends import writes_to_int16
 from qcompiler.quantization.scale_groups import fixed_qparams
 from qcompiler.quantization.static_scales import require_ranges
 from qcompiler.target.target import Context, Stage, graph_pass
@@ -31,8 +32,12 @@ def calibrate(graph: Graph, context: Context) -> None:
     taps: dict[Tensor, list[int | None]] = {}
     for node in weighted:
         taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
+    evened = [node for node in weighted if writes_to_int16(node)]
+    for node in evened:
+        taps.setdefault(node.output, []).append(ops.channel_axis(node))
+    ranks = {4, *(node.output.rank for node in weighted if ops.channel_axis(node) == 1)}
     for tensor in map(_tapped, wanted.values()):
-        taps.setdefault(tensor, [1 if _has_channels(tensor) else None])
+        taps.setdefault(tensor, [1 if _has_channels(tensor, ranks) else None])
     if not taps:
         return
     data = context.data
@@ -48,6 +53,9 @@ def calibrate(graph: Graph, context: Context) -> None:
     for node in weighted:
         channels = seen.get((node.inputs[0], ops.channel_axis(node)))
         node.channels = channels if channels and np.isfinite(channels.mean).all() else None
+    for node in evened:
+        channels = seen.get((node.output, ops.channel_axis(node)))
+        node.written = channels if channels and np.isfinite(channels.mean).all() else None
     for tensor, source in wanted.items():
         if stats := seen.get((_tapped(source), taps[_tapped(source)][0])):
             found = _range(_through_sigmoid(stats) if source.made_by("Sigmoid") else stats)
@@ -79,8 +87,8 @@ def _rounds_weights(node: Node) -> bool:
     return ops.has_weights(node) and node.precision is not Precision.FLOAT and node.inputs[1].pinned is None
 
 
-def _has_channels(tensor: Tensor) -> bool:
-    return tensor.shape is not None and tensor.rank == 4 and isinstance(tensor.dims[1], int)
+def _has_channels(tensor: Tensor, ranks: set[int]) -> bool:
+    return tensor.shape is not None and tensor.rank in ranks and isinstance(tensor.dims[1], int)
 
 
 def _same_channels(tensor: Tensor, stand_in: Tensor) -> bool:

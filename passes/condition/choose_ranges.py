@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qcompiler.analysis.noise import LEVELS, rounding_noise
-from qcompiler.ir import Graph
+from qcompiler.ir import Graph, Precision, Tensor
 from qcompiler.ir.annotations import Range, Sensitivity
 from qcompiler.quantization.analyses import HISTOGRAMS, SENSITIVITIES, Sensitivities
 from qcompiler.quantization.ranges import (
@@ -63,9 +63,13 @@ def _apply(graph: Graph, method: str) -> None:
             continue
         if method == "percentile":
             tensor.observed = clipped(observed, *_percentiles(histogram))
-        elif tensor not in whole and histogram.counts.sum() >= FEWEST_VALUES:
-            levels = min((LEVELS[n.precision] for n in tensor.neighbours if n.precision.static), default=255)
-            tensor.observed = clipped(observed, *_least_error(histogram, observed, levels))
+        elif tensor not in whole and _gains_by_clipping(tensor) and histogram.counts.sum() >= FEWEST_VALUES:
+            tensor.observed = clipped(observed, *_least_error(histogram, observed, LEVELS[Precision.INT8]))
+
+
+def _gains_by_clipping(tensor: Tensor) -> bool:
+    in_eight_bits = any(node.precision is Precision.INT8 for node in tensor.neighbours)
+    return in_eight_bits and not (tensor.observed and tensor.observed.firm)
 
 
 def _percentiles(histogram: Sensitivity) -> tuple[float, float]:

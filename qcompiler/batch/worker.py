@@ -43,7 +43,9 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
         return {"error": str(as_failure(error)), "log": traceback.format_exc()}
     if read is None:
         return found | {"loaded": {}}
-    keyed = toolchain_paths(own_libraries(pytorch=model.suffix == ".pt2", tflite=may_use_tflite(options)))
+    keyed = toolchain_paths(
+        own_libraries(pytorch=model.suffix == ".pt2" or bool(options.tune), tflite=may_use_tflite(options))
+    )
     return found | {"loaded": loaded_files.digests(read(), [statistics, staged.parent, model, *keyed])}
 
 

@@ -40,7 +40,8 @@ def try_fixes(model: Any, source: Graph, prepared: Context, poor: Compilation) -
     fixes, time = [], finished_cost(poor.graph, poor.context)
     for summary, options in _candidates(poor):
         with suppress(CompileError), prepared.progress.step(f"trying a fix: {summary}"):
-            context = replace(prepared, options=options, data=prepared.data.afresh(), warnings=[], notes=[])
+            untuned = replace(options, tune=None)  # its time was granted once
+            context = replace(prepared, options=untuned, data=prepared.data.afresh(), warnings=[], notes=[])
             context = replace(context, selections=resolve_selectors(source, options))
             tried = run_stages(source.copy(), choose_passes(context.target, options), context)
             if tried.validation.scores and (gain := _gain(poor.validation, tried.validation)) >= 1:

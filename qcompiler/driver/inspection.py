@@ -32,6 +32,10 @@ class Inspector:
             yield
         self.times.append((name, time.perf_counter() - start))
 
+    def go_back(self) -> None:
+        """The next pass runs on an earlier graph, so its outputs are not held to the last one's."""
+        self._previous = None
+
     def after_pass(self, step: Pass, graph: Graph, seconds: float) -> None:
         self.times.append((step.name, seconds))
         options = self.context.options

@@ -1,7 +1,7 @@
 """Running passes, and computing and dropping the analyses that they declare."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import cast
@@ -10,6 +10,7 @@ from qcompiler.ir import Graph
 from qcompiler.support.errors import CompileError, InternalError, Unsupported, first_line
 from qcompiler.target.target import Analysis, Context, Pass, Stage
 
+Run = Callable[[Graph, Context], None]
 Observer = Callable[[Pass, Graph, float], None]  # is told of each pass that ran, and its seconds
 
 
@@ -37,6 +38,12 @@ def split_after(stage: Stage, passes: Sequence[Pass]) -> tuple[list[Pass], list[
     """The passes before the first of a later stage, and the rest."""
     count = next((index for index, step in enumerate(passes) if step.stage > stage), len(passes))
     return list(passes[:count]), list(passes[count:])
+
+
+def with_runs(passes: Sequence[Pass], runs: Mapping[str, Run | None]) -> list[Pass]:
+    """The passes, with those of these names doing something else. None leaves one out."""
+    changed = [(step, runs.get(step.name, step.run)) for step in passes]
+    return [replace(step, run=run) for step, run in changed if run is not None]
 
 
 def require(wanted: Analysis, graph: Graph, context: Context) -> None:

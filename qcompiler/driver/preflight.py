@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import onnx
@@ -53,6 +54,10 @@ def _check_flags(target: Target, options: Options) -> None:
     for name in ("chip", "consumer", "opset", "runtime_version"):
         if getattr(options, name) is not None and name not in target.options:
             raise UsageError(f"{option_flag(name)} does not apply to {target.name}")
+    if options.tune and (options.calib is None or not target.scheme.precision.static):
+        raise UsageError("--tune fits static scales to samples, so it needs --calib and a target that has such scales")
+    if options.tune and find_spec("torch") is None:
+        raise UsageError("--tune needs PyTorch: install qcompiler with its `torch` extra")
     scheme = target.scheme
     if options.weights == "per-channel" and not scheme.per_channel:
         other = "; use --target tflite-int8 for per-channel ones" if target.suffix.endswith(".tflite") else ""

@@ -30,6 +30,12 @@ GOALS = Search(
     0,
     needed_by_flags("min_sqnr", "metric", "max_drop"),
 )
+TUNING = Search(
+    "tune",
+    "Under --tune, fit roundings, scales and biases to the float model by gradient descent.",
+    0,
+    needed_by_flags("tune"),
+)
 
 
 def added_passes(options: Options) -> list[Pass]:
@@ -63,7 +69,7 @@ def steps_of(target: Target) -> list[Pass | Search]:
         return list(target.passes)
     early, later = split_after(Stage.CALIBRATE, target.passes)
     planning, finishing = split_after(Stage.GUARD, later)
-    return [*early, VARIANTS, *planning, GOALS, *finishing]
+    return [*early, VARIANTS, *planning, GOALS, *finishing, TUNING]
 
 
 def is_chosen(step: Pass | Search, options: Options) -> bool:

@@ -42,7 +42,9 @@ class Node(gs.Node):
     fallback: str = ""  # why the target's table leaves it to the host
     locked: bool = False  # a flag chose its precision, so mixed precision leaves it
     overhead: float = 0.0  # the share of the model's time that equalizing its output has added, by estimate
-    channels: Channels | None = None
+    forgone: float = 0.0  # the noise that equalizing it would have saved, had there been time
+    channels: Channels | None = None  # of its input
+    written: Channels | None = None  # of its output, where a pass will need them
     rounding: Rounding | None = None
 
     def __init__(

@@ -63,6 +63,7 @@ class Keywords(TypedDict, total=False):
     keep_int8: Names | None
     integer_only: bool | None
     int8_only: bool | None
+    tune: float | None
     min_sqnr: float | None
     fail_under: float | None
     fail_under_output: Names | Mapping[str, float] | None

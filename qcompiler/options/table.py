@@ -117,6 +117,8 @@ class Options:
     int8_only: bool = _quant("--int8-only", "", values.switch, "no float op and no int16 inside")
     min_sqnr: float | None = _quant(
         "--min-sqnr", "DB", values.number, "raise as little as possible until every output reaches this, or fail")
+    tune: float | None = _quant(
+        "--tune", "SECONDS", values.positive_number, "tune by gradient descent for at most this long; needs PyTorch")
 
     fail_under: float | None = _gates("--fail-under", "DB", values.number, "exit 1 below this SQNR")
     fail_under_output: tuple[tuple[str, float], ...] = _gates(

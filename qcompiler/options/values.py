@@ -122,6 +122,12 @@ def numbers(value: Any) -> tuple[float, ...]:
     return tuple(map(number, _items(value) or [value]))
 
 
+def positive_number(value: Any) -> float:
+    if (found := number(value)) <= 0:
+        raise ValueError(f"{found:g} is not above zero")
+    return found
+
+
 def positive_numbers(value: Any) -> tuple[float, ...]:
     if min(numbers(value)) <= 0:
         raise ValueError(f"expected numbers above zero, not {value!r}")

@@ -26,7 +26,7 @@ def spend(graph: Graph, context: Context, slowdown: float) -> None:
 
 
 def affordable_plans(frontier: Frontier, slowdown: float, prices: int = 11) -> list[Plan]:
-    most = _spare_layers(frontier.graph)
+    most = spare_layers(frontier.graph)
     return [plan for plan in frontier.plans(prices) if plan.layers <= most and plan.slowdown <= max(slowdown, 0)]
 
 
@@ -67,7 +67,7 @@ def _spent(graph: Graph) -> float:
     return sum(node.overhead for node in graph.nodes)
 
 
-def _spare_layers(graph: Graph) -> int:
+def spare_layers(graph: Graph) -> int:
     """How many more convolutions and matmuls may leave static int8."""
     heavy = [node for node in graph.nodes if ops.is_heavy(node)]
     if 2 * sum(node.op in ops.CONVOLUTIONS for node in heavy) <= len(heavy):

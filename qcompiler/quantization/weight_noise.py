@@ -1,23 +1,18 @@
 import numpy as np
 
-from qcompiler.ir import Array, Node, ops
+from qcompiler.ir import Node, ops
 from qcompiler.rewrites.weight_rows import as_rows
 from qcompiler.target.target import Context
 
 
-def weight_noise(
-    node: Node, context: Context, input_gain: Array | float = 1.0, output_gain: Array | float = 1.0
-) -> float:
-    """What nearest rounding of a layer's weights adds to the outputs' noise, with channels louder by these gains."""
+def weight_noise(node: Node, context: Context) -> float:
+    """What nearest rounding of a layer's weights adds to the outputs' noise."""
     x, y, rows = node.inputs[0].sensitivity, node.output.sensitivity, as_rows(node)
     groups, outputs, inputs, taps = rows.shape
     if x is None or y is None or x.variance.size != groups * inputs or y.by_channel.size != groups * outputs:
         return 0.0
-    louder_in = np.broadcast_to(input_gain, groups * inputs).reshape(groups, 1, inputs)
-    louder_out = np.broadcast_to(output_gain, groups * outputs).reshape(groups, outputs)
-    peak = (np.abs(rows).max(3) / louder_in).max(2) * louder_out
-    scheme = context.target.scheme
+    peak, scheme = np.abs(rows).max((2, 3)), context.target.scheme
     limit = 127 if ops.is_channelwise(node) else scheme.fast_weight_limit or 127
     step = (peak if scheme.per_channel else peak.max()) / limit
-    power = (x.variance.reshape(groups, 1, inputs) * louder_in**2).sum(2) * taps
-    return float((y.by_channel.reshape(groups, outputs) * (step / louder_out) ** 2 / 12 * power).sum())
+    power = x.variance.reshape(groups, 1, inputs).sum(2) * taps
+    return float((y.by_channel.reshape(groups, outputs) * step**2 / 12 * power).sum())

@@ -32,7 +32,7 @@ def may_use_tflite(options: Options) -> bool:
 
 def libraries(options: Options, pytorch: bool) -> dict[str, str]:
     """For one compile, with those of its plugins."""
-    versions = own_libraries(pytorch, may_use_tflite(options))
+    versions = own_libraries(pytorch or bool(options.tune), may_use_tflite(options))
     for package in (entry.dist for entry in plugins_of(options) if entry.dist and entry.dist.name):
         versions |= _installed([package.name, *(Requirement(line).name for line in package.requires or ())])
     return versions

@@ -60,6 +60,9 @@ class Target:
     def quantizes(self) -> bool:
         return self.scheme.precision is not Precision.FLOAT
 
+    def has_kernels(self, precision: Precision, *ops: str) -> bool:
+        return all(op in self.rules and precision in self.rules[op].precisions for op in ops)
+
 
 class Stage(IntEnum):
     """In the order that they run. Up to GUARD the graph computes the source's float function."""

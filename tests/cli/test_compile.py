@@ -77,7 +77,7 @@ def test_levels_and_flags_choose_the_passes():
     stage(classifier())
     legal, fast = passes_run("-O0"), passes_run("-O1")
     assert set(legal) < set(fast)
-    assert fast[:-3] == [line.split()[0] for line in qcompile("passes -O1").out.splitlines()]
+    assert [*fast[:-3], "tune"] == [line.split()[0] for line in qcompile("passes -O1").out.splitlines()]
     assert fast[-3:] == ["emit", "verify", "total"]
     assert set(passes_run("--passes correct-bias")) == {*legal, "correct-bias"}
     assert set(passes_run("-O1 --disable-pass correct-bias")) == set(fast) - {"correct-bias"}

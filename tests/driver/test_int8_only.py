@@ -1,3 +1,6 @@
+import re
+
+import numpy as np
 import pytest
 
 from qcompiler import UsageError
@@ -15,6 +18,16 @@ def test_boxes_and_scores_keep_their_own_scales_and_only_their_join_is_float(tar
     assert worst_sqnr(wanted, actual) > 25
     inside = [node for node in result.report["nodes"] if node["sources"]]
     assert [node["op"] for node in inside if node["precision"] not in ("int8", "uint8")] == ["Concat"]
+
+
+def test_a_note_names_the_cut_that_leaves_no_float_op_and_how_to_join_its_parts():
+    proto, feeds = detector(), samples(detector(), 2, seed=2)
+    whole = build(proto, int8_only=True)
+    cut, axis = re.search(r"--outputs (\S+) writes them apart.* axis (\d)", "\n".join(whole.report["notes"])).groups()
+    apart = build(proto, int8_only=True, outputs=cut)
+    assert {node["precision"] for node in apart.report["nodes"]} == {"int8"}
+    joined = [{"y": np.concatenate([y[name] for name in cut.split(",")], int(axis))} for y in run(apart.data, feeds)]
+    assert worst_sqnr(run_onnx(proto, feeds), joined) > 25
 
 
 def test_what_integer_only_puts_in_int16_stays_in_int8():

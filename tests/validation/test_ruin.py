@@ -109,7 +109,8 @@ def test_a_file_whose_runtime_is_missing_is_scored_on_another(monkeypatch, neare
 
 def test_a_source_that_onnx_runtime_cannot_run_is_scored_by_its_float_graph():
     proto = model("g (double[1,2,4,4] x) => (double[1,3,4,4] y) { y = Conv(x, w) }")
-    proto.graph.initializer.append(onnx.numpy_helper.from_array(RNG.standard_normal((3, 2, 1, 1)), "w"))
+    weights = np.random.default_rng(0).standard_normal((3, 2, 1, 1))
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     result = build(proto, no_verify=False)
     assert result.report["outputs"][0]["sqnr_db"] > 25 and "its own float graph" in result.warnings[0]
 

@@ -47,6 +47,11 @@ def require_metric(finished: Graph, context: Context) -> None:
         raise CompileError(f"{goal.flag} is not met: the file gets {reached:.4g}")
 
 
+def meets_metric(finished: Graph, context: Context) -> bool:
+    goal = _metric_goal(finished, context)
+    return goal.score(finished) >= goal.least
+
+
 def _metric_goal(graph: Graph, context: Context) -> _Goal:
     original, drop = trials.metric_of_source(graph, context), context.options.max_drop or 0.0
     flag = f"max_drop={drop:g} from a metric of {original:g}"

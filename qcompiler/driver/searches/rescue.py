@@ -8,7 +8,7 @@ from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches import trials
 from qcompiler.driver.searches.candidates import TUNING_SAMPLES, Candidates, Score
 from qcompiler.ir import Graph
-from qcompiler.quantization.frontier import Frontier, Plan
+from qcompiler.quantization.frontier import Frontier
 from qcompiler.quantization.mixed_precision import raise_nodes
 from qcompiler.scoring.sqnr import GOOD_DB, LOW_DB, RUINED_DB
 from qcompiler.target.target import Context, Pass
@@ -17,10 +17,10 @@ _MARGIN_DB = 3.0  # between the samples that a plan is chosen on and others; and
 _MODEST_EXPENSE = 0.25  # a file that is only noisy is rescued if this makes it good; a ruined one at any price
 
 
-def rescue(graph: Graph, finishing: Sequence[Pass], context: Context, decibels: float) -> tuple[str, Plan] | None:
+def rescue(graph: Graph, finishing: Sequence[Pass], context: Context, decibels: float) -> str | None:
     """Raise as little of a float graph as makes its file good, by measurement. The `finishing` passes quantize it.
 
-    `decibels` is the file's present score. Returns what was raised, in words and as a plan.
+    `decibels` is the file's present score. Returns what was raised, in words.
     """
     data, ruined = context.data, decibels < RUINED_DB
     if not ruined and not (decibels < LOW_DB and data.real_validation and _promises_good(graph, context)):
@@ -47,7 +47,7 @@ def rescue(graph: Graph, finishing: Sequence[Pass], context: Context, decibels: 
         candidate = candidates.lowest(held_out, _aim(best, GOOD_DB), candidate, top)
         data.mark_seen(data.validation)
     frontier, plan = candidates.plans[candidate]
-    return raise_nodes(frontier, plan, "the rescue"), plan
+    return raise_nodes(frontier, plan, "the rescue")
 
 
 def _on(samples: Samples, context: Context) -> Score:

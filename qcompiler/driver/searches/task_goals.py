@@ -1,5 +1,6 @@
 """Holding a task's metric: to --max-drop, or unasked to the drop that most users accept."""
 
+import math
 from collections.abc import Sequence
 
 from qcompiler.data.samples import Samples
@@ -7,7 +8,7 @@ from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches.candidates import Candidates, Score
 from qcompiler.ir import Graph, Precision, ops
 from qcompiler.quantization.frontier import Frontier, Plan
-from qcompiler.quantization.mixed_precision import raise_nodes
+from qcompiler.quantization.mixed_precision import raise_nodes, spare_layers
 from qcompiler.target.target import Context, Pass
 from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.score import ROUNDING, TaskScore
@@ -15,15 +16,16 @@ from qcompiler.validation.examining import Trials
 
 _FEWEST_TUNED, _MOST_TUNED = 16, 64  # samples
 _NEAR_THE_BEST = 1.25  # where the aim is out of reach, this many times the least drop will do
+_NEARLY_FREE = 0.1  # of the time
 _WORTHWHILE = 0.8  # of the present drop; a plan that leaves more is not bought unasked
 
 
 def hold_the_metric(
     graph: Graph, finishing: Sequence[Pass], context: Context, present: TaskScore, promised: bool
-) -> tuple[str, Plan] | None:
+) -> str | None:
     """Raise as little of a float graph as brings the drop within what is tolerated, or else near the least.
 
-    Returns what was raised, in words and as a plan.
+    Returns what was raised, in words.
     """
     exam, data, candidates = context.exam, context.data, Candidates(graph, finishing, context)
     assert exam is not None
@@ -48,10 +50,20 @@ def hold_the_metric(
     short = apart and (promised or least_drop <= present.tolerated) and -candidates.score(candidate, judged) > aim
     if short:
         candidate = candidates.lowest(judged, -aim, candidate, top)
+    if not promised:
+        candidate = max(candidate, _nearly_as_cheap(candidates, candidate), key=lambda n: candidates.score(n, tuned))
     if short or not apart:
         data.mark_seen(Samples(exam.samples.loaders[: exam.held_out]))
     frontier, plan = candidates.plans[candidate]
-    return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue"), plan
+    return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue")
+
+
+def _nearly_as_cheap(candidates: Candidates, chosen: int) -> int:
+    """An estimate may be too low by half, so a little more is raised, though not so as to begin giving up layers."""
+    (_, plan), spare = candidates.plans[chosen], spare_layers(candidates.graph)
+    most = spare if plan.layers <= spare else math.inf
+    plans = enumerate(each for _, each in candidates.plans)
+    return max(number for number, each in plans if each.expense <= plan.expense + _NEARLY_FREE and each.layers <= most)
 
 
 def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:

@@ -1,0 +1,66 @@
+"""Whether one file is better than another, from what each loses on the same samples."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qcompiler.data.samples import Samples
+from qcompiler.ir import Array, Graph
+from qcompiler.ir.scored import Scored
+from qcompiler.scoring.sqnr import Tally
+from qcompiler.target.target import Context
+from qcompiler.tasks import uncertainty
+from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.validation.measuring import run_file
+
+Figure = Callable[[Sequence[int]], float]  # a loss, over the samples with these indices
+_FOLDS = 16
+_CLEAR_DB = 1.0  # a task's estimate on a few samples cannot overrule so much
+
+
+@dataclass(frozen=True)
+class Losses:
+    noise: Array  # over the signal, for each sample and each part of each output
+    drop: Figure | None  # the task's estimate, in points
+
+    @property
+    def decibels(self) -> float:
+        return -self._noise_db(range(len(self.noise)))
+
+    def gains_on(self, other: "Losses") -> bool:
+        """By the figures as they stand."""
+        decibels, points = (gain for gain, _ in self._gains(other))
+        return decibels > _CLEAR_DB or (points > 0 if self.drop and points else decibels > 0)
+
+    def surely_gains_on(self, other: "Losses") -> bool:
+        """The whole interval of one figure's gain is above zero, and the task's is not below."""
+        (decibels, doubt_db), (points, doubt) = self._gains(other)
+        return points > doubt or (decibels > doubt_db and points >= -doubt / 2)
+
+    def _gains(self, other: "Losses") -> list[tuple[float, float]]:
+        """In decibels and in points, each with half of its 95% interval. Pairing the samples narrows that."""
+        gains = []
+        for own, others in ((self._noise_db, other._noise_db), (self.drop, other.drop)):
+            gain = (lambda some, a=others, b=own: a(some) - b(some)) if own and others else lambda some: 0.0
+            count = len(self.noise)
+            gains.append((np.nan_to_num(gain(range(count))), uncertainty.half_interval(gain, count, _FOLDS)))
+        return gains
+
+    def _noise_db(self, indices: Sequence[int]) -> float:
+        return 10 * math.log10(float(self.noise[list(indices)].mean(0).max()) + 1e-15)
+
+
+def losses_of(finished: Graph, context: Context, samples: Samples) -> Losses:
+    card = Scorecard(context.exam.on(samples)) if context.exam and context.exam.trusted else None
+    scored = {name: Scored.whole(name) for name in finished.evidence} | finished.scored
+    tallies = {name: Tally(scored[name]) for name in finished.scored or scored}
+    with run_file(context.target.emit(finished, context), finished, context, samples) as results:
+        for inputs, wanted, actual in zip(samples, context.reference.answers(finished, samples), results):
+            for name, tally in tallies.items():
+                tally.add(wanted[name], actual[name])
+            if card:
+                card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
+    noise = np.concatenate([tally.noise_by_sample() for tally in tallies.values()], 1)
+    return Losses(np.nan_to_num(noise, nan=1e15, posinf=1e15), card.estimate_on if card and not card.void else None)
