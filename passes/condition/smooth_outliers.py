@@ -8,6 +8,7 @@ import numpy as np
 from qcompiler.ir import Array, Builder, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.annotations import Channels, Range
 from qcompiler.ir.rewriting import insert, redirect
+from qcompiler.quantization.layer_ends import comes_in_int16, is_int8_linear
 from qcompiler.rewrites.affine import Affine
 from qcompiler.rewrites.weight_rows import scaled_inputs
 from qcompiler.target.target import Context, Stage, graph_pass
@@ -43,7 +44,8 @@ def smooth_outliers(graph: Graph, context: Context) -> None:
 
 
 def _takes_smoothing(node: Node) -> bool:
-    quantized = node.precision is not Precision.FLOAT and node.channels is not None
+    evened = is_int8_linear(node) and comes_in_int16(node.inputs[0])
+    quantized = node.precision is not Precision.FLOAT and node.channels is not None and not evened
     return (
         node.op == "Linear"
         and ops.has_weights(node)

@@ -3,23 +3,19 @@
 import numpy as np
 
 from qcompiler.analysis.extremes import finite_ranges
-from qcompiler.ir import Array, Graph, Node, Tensor, ops
+from qcompiler.ir import Array, Graph, Tensor, ops
+from qcompiler.rewrites.masks import mask_carriers
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _MASK = 1e4  # several of them add up within float16
 # A huge operand of these loses, wins or saturates, whatever its size.
 _ABSORBING = ops.BOUNDED | {"ArgMax", "ArgMin", "Exp", "MaxPool", "ReduceMax", "ReduceMin"}
-_CARRYING = ops.MOVEMENTS | {"Add", "Clip", "Max", "Min", "Mul", "Neg", "Sub", "Where"}
 
 
 @graph_pass("saturate-masks", Stage.LEGALIZE)
 def saturate_masks(graph: Graph, context: Context) -> None:
     """Limit to 10,000 the constants that float16 cannot hold and that only a Softmax, a maximum or the like sees."""
-    blind: set[Node] = set()  # to how large a huge operand is
-    for node in reversed(graph.nodes):
-        carries = node.op in _CARRYING and all(not t.exported and blind.issuperset(t.consumers) for t in node.outputs)
-        blind.update([node] if carries or node.op in _ABSORBING else [])
-    masking = [n for n in graph.nodes if n in blind and n.op in _CARRYING and any(_huge(t).any() for t in n.inputs)]
+    masking = [node for node in mask_carriers(graph, _ABSORBING) if any(_huge(tensor).any() for tensor in node.inputs)]
     factors = [t for node in masking if node.op == "Mul" for t in node.inputs if t.is_activation]
     # A factor on anything but flags is a scale. Guessed inputs do not tell which it is, and masks are far commoner.
     ranges = {} if context.data.guessed or not factors else finite_ranges(graph, factors, context.data)

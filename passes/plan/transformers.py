@@ -8,6 +8,7 @@ from qcompiler.target.target import Context, Stage, graph_pass
 
 _FEWEST_NORMS = 4  # with fewer and no attention, mixed precision measures each instead
 _MINOR_CONVOLUTIONS = 0.15  # of the multiplies: a patch embedding is not worth a calibration run
+_MINOR_LAYER = 0.05  # of the largest layer's multiplies
 
 
 @graph_pass("plan-transformers", Stage.PLAN, level=2, order=20)
@@ -23,9 +24,11 @@ def plan_transformers(graph: Graph, context: Context) -> None:
     convolutions = [node for node in graph.nodes if node.op in ops.CONVOLUTIONS]
     if sum(map(multiplies, convolutions)) <= _MINOR_CONVOLUTIONS * sum(map(multiplies, graph.nodes)):
         region = graph.nodes
-    raised = 0
+    # With no run-time scales, the layers that take the time stay in int8, and mixed precision raises those that must.
+    raised, minor = 0, _MINOR_LAYER * max(map(multiplies, region))
     for node in region:
         movable = node.precision is Precision.INT8 and not _ends_convolution(node, region is graph.nodes)
+        movable = movable and not (context.target.integer_only and node.op == "Linear" and multiplies(node) > minor)
         if movable and (higher := above_int8(node, context)):
             assign(node, higher, "it is part of a transformer, whose activations one 8-bit scale cannot hold")
             raised += 1
