@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # run.sh SUITE WORK: score qcompile and its peers with the suite's scoreboard, and rewrite the tables in the docs.
-# WORK is a scratch folder for models, peers and results. This takes one to two hours on two cores.
+# WORK is a scratch folder for models, peers and results. This takes about three hours on two cores.
+# MIRRORS names the repositories that the suite's check_tasks.py reads.
 set -euo pipefail
 suite=$1 work=$2 here=$(dirname "$0")
 cnns=(resnet18 resnet50 yolox_nano deeplab_v3 ultraface super_resolution)
@@ -19,6 +20,9 @@ echo "Compile times beside the peers': keep the machine quiet."
 score -m "${cnns[@]}" -c "-O1 $int8" -c onnx2tf -c onnx2tf+litert
 score -m "${transformers[@]}" -c "-O2 $int8" -c onnx2tf+litert-dynamic
 python "$here/scaling.py" "$work"
+echo "The tasks' metrics."
+uv pip install --quiet --python "$work/envs/torch/bin/python" litert-torch==0.10.0
+python "$here/tasks.py" "$suite" "$work" "$here/../docs"
 echo "Accuracy."
 score -m "${cnns[@]}" -c "-O2 $int8" -c "-O3 $int8" -c "-O1 $qdq" -c "-O2 $qdq" -c ort-7bit
 score -m "${others[@]}" -c "-O1 $int8" -c "-O2 $int8" -c "-O3 $int8" -c "-O2 $qdq"

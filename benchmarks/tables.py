@@ -97,25 +97,34 @@ def scaling(results: Mapping[str, Any]) -> str:
 
 
 def picture(results: Mapping[str, Rows]) -> str:
-    """Bars of SQNR for TFLite files."""
+    pairs = {model: (figure(rows, ours(2)), best_peer(rows, TFLITE_PEERS)[0]) for model, rows in results.items()}
+    return bars(pairs, "qcompile -O2", "int8 TFLite, SQNR in dB")
+
+
+def bars(pairs: Mapping[str, tuple[float, float]], label: str, title: str) -> str:
+    """For each model, our figure and the best peer's."""
     shapes = [
-        '<text x="130" y="22" fill="#1f6feb">■ qcompile -O2</text>',
-        '<text x="250" y="22" fill="#6e7781">■ best other converter</text>',
-        '<text x="650" y="22" text-anchor="end">int8 TFLite, SQNR in dB</text>',
+        f'<text x="130" y="22" fill="#1f6feb">■ {label}</text>',
+        '<text x="290" y="22" fill="#6e7781">■ best other converter</text>',
+        f'<text x="650" y="22" text-anchor="end">{title}</text>',
     ]
-    for index, (model, rows) in enumerate(results.items()):
+    stretch = 470 / max(map(max, pairs.values()))
+    for index, (model, pair) in enumerate(pairs.items()):
         top = 38 + 34 * index
         shapes.append(f'<text x="122" y="{top + 17}" text-anchor="end">{model}</text>')
-        for y, value, colour in (
-            (top, figure(rows, ours(2)), "#1f6feb"),
-            (top + 13, best_peer(rows, TFLITE_PEERS)[0], "#8c959f"),
-        ):
-            width = max(9 * value, 1)
+        for y, value, colour in zip((top, top + 13), pair, ("#1f6feb", "#8c959f")):
+            width = max(stretch * value, 1)
             shapes.append(f'<rect x="130" y="{y}" width="{width:.0f}" height="12" fill="{colour}"/>')
             shapes.append(f'<text x="{135 + width:.0f}" y="{y + 10}" font-size="11">{value}</text>')
-    size = f'width="660" height="{44 + 34 * len(results)}"'
+    size = f'width="660" height="{44 + 34 * len(pairs)}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([opening, f'<rect {size} fill="white"/>', *shapes, "</svg>\n"])
+
+
+def rewrite_tables(docs: Path, tables: Mapping[str, str]) -> None:
+    """Each follows a comment that holds its name."""
+    page, marked = docs / "benchmarks.md", re.compile(r"(<!-- (.+?) -->\n\n)((?:\|.*\n)*)")
+    page.write_text(marked.sub(lambda match: match[1] + tables.get(match[2], match[3]), page.read_text()))
 
 
 def main(peers: Path, work: Path, docs: Path) -> None:
@@ -134,9 +143,7 @@ def main(peers: Path, work: Path, docs: Path) -> None:
         "levels": levels(results, json.loads((work / "limits.json").read_text())),
         "scaling": scaling(json.loads((work / "scaling.json").read_text())),
     }
-    page = docs / "benchmarks.md"
-    marked = re.compile(r"(<!-- (.+?) -->\n\n)(\|.*\n)*")
-    page.write_text(marked.sub(lambda match: match[1] + tables[match[2]], page.read_text()))
+    rewrite_tables(docs, tables)
     (docs / "accuracy.svg").write_text(picture(results))
 
 
