@@ -90,6 +90,8 @@ def test_a_reader_can_follow(page, reader, request, monkeypatch):
     if "`torch.onnx.export`" in prose(page):
         pytest.importorskip("onnxscript")
         reader |= stand_ins.torch_variables(pytest.importorskip("torch"), Path.cwd())
+    if any("--tune" in text for _, text in blocks(page)):
+        pytest.importorskip("torch")
     for language, text in blocks(page):
         if language == "sh":
             follow_shell(text, monkeypatch)
