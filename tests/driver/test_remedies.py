@@ -62,3 +62,10 @@ def test_less_noise_is_no_sure_gain_if_the_task_loses():
     noise = np.ones((12, 1))
     assert not Losses(noise / 2, lambda some: 2.0).surely_gains_on(Losses(noise, lambda some: 1.0))
     assert Losses(noise, lambda some: 1.0).surely_gains_on(Losses(noise / 2, lambda some: 2.0))
+
+
+def test_o3_does_not_trade_the_rescue_s_samples_for_nothing():
+    source, options = gated_classifier(), {"int8_only": True, "no_verify": False, "task": "classify"}
+    rescued, searched = (build(source, opt_level=level, **options) for level in (2, 3))
+    assert any("the search kept wider equalization" in note for note in searched.report["notes"])
+    assert fidelity(source, searched.data) >= fidelity(source, rescued.data)

@@ -40,9 +40,10 @@ class _Variant:
 
 
 WITHOUT_A_BUDGET = {equalize_channels.name: partial(equalize, budget=math.inf)}
+_WIDER = _Variant("wider equalization", WITHOUT_A_BUDGET, True)
 # Early passes first, while what follows them is still quick to run again.
 _VARIANTS = (
-    _Variant("wider equalization", WITHOUT_A_BUDGET, True),
+    _WIDER,
     _Variant("rounding weighted by sensitivity", {"compensate-rounding": compensate_thoroughly}),
     _Variant("min/max ranges", {"mse-ranges": None}, True),
     _Variant("more float where it pays", {"guard": partial(spend, slowdown=0.16)}),
@@ -70,9 +71,13 @@ def search_variants(graph: Graph, passes: list[Pass], context: Context) -> tuple
             f"the search kept nothing beyond -O2, which reaches {usual.decibels:.1f} dB on its samples"
         )
         return passes, context
+    if _WIDER in chosen:  # the rescue would give -O2 this one, fitted to all the samples
+        wider = score(trial(graph, _with(passes, [_WIDER]), context))
+        if not best.beats(wider, surely=True):
+            chosen, best, held_back = [_WIDER], wider, context
     kept = ", ".join(variant.summary for variant in chosen) or "a fit to fewer samples"
     context.notes.append(
-        f"the search kept {kept}: -O2's {usual.decibels:.1f} dB became {best.decibels:.1f} dB on held-out samples"
+        f"the search kept {kept}: -O2's {usual.decibels:.1f} dB became {best.decibels:.1f} dB on its samples"
     )
     return _with(passes, chosen), held_back
 
