@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 
@@ -105,8 +103,13 @@ def test_o3_is_no_worse_than_o2_and_says_what_it_kept():
 
 @pytest.mark.parametrize(("step", "kept"), [(1, "kept rounding weighted by sensitivity"), (-1, "kept nothing")])
 def test_o3_keeps_a_variant_only_if_the_metric_gains(step, kept):
-    scores = itertools.count(step=step)  # each file is better, or each worse, than the one before
-    searched = build(CHAIN, opt_level=3, metric=lambda predict: next(scores), max_drop=100, no_verify=False)
+    scores = {}
+
+    def metric(predict):  # each new file is better, or each worse, than the one before
+        (answer,) = predict(samples(CHAIN, 1))
+        return scores.setdefault(b"".join(each.tobytes() for each in answer.values()), step * len(scores))
+
+    searched = build(CHAIN, opt_level=3, metric=metric, max_drop=100, no_verify=False)
     (note,) = (note for note in searched.report["notes"] if note.startswith("the search kept"))
     assert kept in note.replace("wider equalization, ", "") and fidelity(CHAIN, searched.data) > 30
     usual = build(CHAIN, metric=lambda predict: 0, max_drop=100, no_verify=False)
