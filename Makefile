@@ -10,12 +10,12 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev,micro,qnn]'
+	$(BIN)/pip install --quiet --editable '.[dev,micro,qnn]'
 	touch $@
 
 # Only a CPU build has this version, so pip cannot fetch gigabytes of CUDA. Without one, PyTorch's tests are skipped.
 $(VENV)/.installed-torch: $(VENV)/.installed-dev
-	-$(BIN)/pip install --quiet --no-compile 'torch==2.13.0+cpu' && $(BIN)/pip install --quiet --no-compile --editable '.[torch]'
+	-$(BIN)/pip install --quiet 'torch==2.13.0+cpu' && $(BIN)/pip install --quiet --editable '.[torch]'
 	touch $@
 
 demo: $(VENV)/.installed
@@ -32,6 +32,7 @@ build/web:
 # Each core has a worker of its own, so idle threads would only spin.
 ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
 test: $(VENV)/.installed-torch
+	$(BIN)/python -m compileall -q qcompiler passes backends # where Python may not cache them, each child would compile them
 	$(ON_GPU) $(ONE_THREAD) $(BIN)/pytest --quiet --numprocesses auto
 
 # The oldest release of each dependency that pyproject.toml allows. Old PyTorch would bring CUDA, so it is left out.
