@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from qcompiler.analysis.covariances import Moments, gather_moments
 from qcompiler.analysis.noise import node_noise
-from qcompiler.ir import Array, Graph, Node, Precision, ops
+from qcompiler.ir import Array, Graph, Node, Precision, Quant, ops
 from qcompiler.ir.annotations import Rounding
-from qcompiler.quantization.analyses import SENSITIVITIES, Sensitivities
+from qcompiler.quantization.analyses import SENSITIVITIES, Covariances, Sensitivities
 from qcompiler.quantization.costs import multiplies
 from qcompiler.quantization.gptq import round_with_feedback
 from qcompiler.quantization.weight_scales import natural_qparams
 from qcompiler.rewrites.weight_rows import as_rows, from_rows
+from qcompiler.support.parallel import lanes_for, side_by_side
 from qcompiler.target.target import Context, Stage, graph_pass
 
-_MOST_DYNAMIC_WEIGHTS = 5e7  # past this, a transformer's layers take minutes and gain little
+_COPIES = 8  # of a layer's weights, that rounding them holds
 _LEAST_DAMPING, _DAMPING_PER_INPUT = 0.002, 0.1  # few patches for each input make a poor covariance
 _WIDE_BUDGET = 0.02  # the share of multiplies that may keep the slower 8-bit weights for any gain at all
 _SEARCHED_WIDE_BUDGET = 0.25
@@ -22,55 +22,49 @@ _NOTICEABLE = 0.005  # of the model's noise
 _TOLERATED_LOSS = 0.6  # the share of noise that 7-bit weights may add before more layers keep 8 bits
 
 
-@graph_pass("compensate-rounding", Stage.CONDITION, level=2, order=40, needs=(SENSITIVITIES,), keeps=(Sensitivities,))
+@graph_pass(
+    "compensate-rounding",
+    Stage.CONDITION,
+    level=2,
+    order=40,
+    needs=(Covariances(), SENSITIVITIES),
+    keeps=(Sensitivities,),
+)
 def compensate_rounding(graph: Graph, context: Context) -> None:
     """Round each layer's weights so that their errors cancel on its real inputs, in 7 bits where that is faster."""
-    layers = compensable(graph)
-    compensate(graph, context, layers, weighted=2 * sum(not node.precision.static for node in layers) > len(layers))
+    _compensate(graph, context, 0, _WIDE_BUDGET)
 
 
 def compensate_thoroughly(graph: Graph, context: Context) -> None:
-    compensate(graph, context, compensable(graph), weighted=True, sweeps=2, wide_budget=_SEARCHED_WIDE_BUDGET)
+    Covariances(weighted=True).compute(graph, context)
+    _compensate(graph, context, 2, _SEARCHED_WIDE_BUDGET)
 
 
-def compensable(graph: Graph) -> list[Node]:
-    layers = [node for node in graph.nodes if node.channels and node.op != "ConvTranspose"]
-    dynamic = sum(node.inputs[1].typical_size for node in layers if node.precision is Precision.DYNAMIC)
-    affordable = dynamic <= _MOST_DYNAMIC_WEIGHTS
-    return [node for node in layers if node.precision.static or (affordable and node.precision is Precision.DYNAMIC)]
+def _compensate(graph: Graph, context: Context, sweeps: int, wide_budget: float) -> None:
+    def round_all(layers: list[Node]) -> None:
+        calls = ((node, natural_qparams(node, context), context, sweeps) for node in layers)
+        held = _COPIES * max((node.inputs[1].array.nbytes for node in layers), default=0)
+        roundings = context.progress.track("rounding", side_by_side(_rounding, calls, lanes_for(held)), len(layers))
+        for rounding, node in zip(roundings, layers):
+            node.rounding = rounding
 
-
-def compensate(
-    graph: Graph,
-    context: Context,
-    layers: list[Node],
-    weighted: bool = False,
-    sweeps: int = 0,
-    wide_budget: float = _WIDE_BUDGET,
-) -> None:
-    drawn_images = all(
-        model_input.channel_axis is not None for model_input in context.data.model_inputs
-    )  # correlated much as photos are
-    if not layers or (context.data.synthetic and not drawn_images):
-        return
-    moments = gather_moments(graph, context.data, layers, weighted, context.progress)
-    limit = context.target.scheme.fast_weight_limit
-    narrow = [node for node in moments if limit and node.precision is Precision.INT8 and not ops.is_channelwise(node)]
+    layers, limit = [node for node in graph.nodes if node.covariance], context.target.scheme.fast_weight_limit
+    narrow = [node for node in layers if limit and node.precision is Precision.INT8 and not ops.is_channelwise(node)]
     for node in narrow:
         node.marks["_narrow_weights"] = True
-    for node, sums in context.progress.track("rounding", moments.items(), len(moments)):
-        node.rounding = _rounding(node, sums, context, sweeps)
-    for node in _too_noisy(graph, narrow, wide_budget):
+    round_all(layers)
+    for node in (wide := _too_noisy(graph, narrow, wide_budget)):
         del node.marks["_narrow_weights"]
-        node.rounding = _rounding(node, moments[node], context, sweeps)
+    round_all(wide)
 
 
-def _rounding(node: Node, moments: Moments, context: Context, sweeps: int) -> Rounding | None:
+def _rounding(node: Node, qparams: Quant, context: Context, sweeps: int) -> Rounding | None:
     """Each group's rows are cut into pieces of inputs, and each piece is one GPTQ problem."""
-    qparams, rows, covariance = natural_qparams(node, context), as_rows(node), moments.covariance()
+    assert node.covariance is not None
+    rows, moments, covariance = as_rows(node), node.covariance, node.covariance.matrix
     if not (np.isfinite(covariance).all() and np.isfinite(qparams.scale).all()):
         return None
-    (groups, outputs), pieces, inputs = rows.shape[:2], moments.pieces, moments.shape[1]
+    (groups, outputs), pieces, inputs = rows.shape[:2], len(covariance) // len(rows), covariance.shape[1]
     scale = np.broadcast_to(qparams.scale, groups * outputs)
     by_piece = rows.reshape(groups, outputs, pieces, -1).swapaxes(1, 2)
     unrounded = (by_piece / scale.reshape(groups, 1, outputs, 1)).reshape(-1, outputs, inputs)

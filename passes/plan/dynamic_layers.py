@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qcompiler.analysis.activations import Activations
 from qcompiler.analysis.gradients import Tracer
 from qcompiler.ir import Array, Graph, Node, Precision, Tensor, ops
 from qcompiler.ir.sessions import RUNTIME_ERRORS
@@ -122,13 +123,19 @@ def _measured(graph: Graph, layers: list[Node], context: Context) -> dict[Node, 
     tracer, writers = Tracer(graph, context.data.guessed), {node.output: node for node in layers}
     worst = {node: _Noise() for node in layers}
     likely = list(filter(None, [context.data.fit, context.data.second_guess()]))
+
+    def trace(index: int, values: Activations) -> dict[Node, tuple[float, float]]:
+        reached = ((writers[t], g) for t, g in tracer.backward(values, index) if t in writers and g.size)
+        return {node: _noise(node, values[node.inputs[0]], gradient, context) for node, gradient in reached}
+
     for samples in (each.spread(_TRACED // len(likely)) for each in likely):
         sums = {node: np.zeros(2) for node in layers}
         tracer.weigh_outputs(context.data.feeds(samples))
-        for values in tracer.forward(context.progress.track("sensitivity", context.data.feeds(samples), len(samples))):
-            for tensor, gradient in tracer.backward(values):
-                if (node := writers.get(tensor)) and gradient.size:
-                    sums[node] += _noise(node, values[node.inputs[0]], gradient, context)
+        for noises in tracer.each(
+            trace, context.progress.track("sensitivity", context.data.feeds(samples), len(samples))
+        ):
+            for node, noise in noises.items():
+                sums[node] += noise
         for node, (weights, inputs) in ((node, np.nan_to_num(total / len(samples))) for node, total in sums.items()):
             worst[node] = _Noise(max(worst[node].weights, weights), max(worst[node].inputs, inputs))
     return worst

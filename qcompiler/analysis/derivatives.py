@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 
 from qcompiler.analysis.patches import pad, padded_shape, taps
-from qcompiler.ir import Array, Node, ops
+from qcompiler.ir import Array, Node, ops, protos, schemas
+from qcompiler.ir.sessions import open_session
 from qcompiler.ir.windows import Window
 from qcompiler.rewrites.tables import slope
 
 # (node, gradient, output, *inputs) -> a gradient for each leading input, before broadcasting is undone
 Derivative = Callable[..., Sequence[Array | None]]
+_AT_ONCE, _FEWEST_ROWS = 1 << 19, 64  # elements of a product, and the rows that keep BLAS at its speed
+_FEWEST_FOR_A_SESSION = 4096  # elements
 
 
 def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
@@ -42,11 +46,48 @@ def _conv(node: Node, g: Array, y: Array, x: Array, weights: Array, *_: Any) -> 
     grouped = g.reshape(len(g), groups, kernel.shape[1], -1)
     if kernel.shape[-1] == 1 and x.shape[2:] == y.shape[2:] == shape[2:]:
         return [(kernel[..., 0].swapaxes(1, 2) @ grouped).reshape(x.shape)]
-    total, by_tap = np.zeros(shape, np.float32), np.ascontiguousarray(kernel.transpose(3, 0, 2, 1))
-    for matrix, part in zip(by_tap, taps(node, y.shape)):
-        product = matrix * grouped if kernel.shape[1] == 1 else matrix @ grouped
-        total[part] += product.reshape(*x.shape[:2], *y.shape[2:])
+    (outputs, inputs, count), parts = kernel.shape[1:], list(taps(node, y.shape))
+    total = np.zeros(shape, np.float32)
+    by_group = total.reshape(len(g), groups, inputs, *shape[2:])
+    width = max(_AT_ONCE // max(len(g) * groups * count * grouped.shape[-1], 1), _FEWEST_ROWS // count, 1)
+    for some in (slice(start, start + width) for start in range(0, inputs, width)):
+        matrix = kernel[:, :, some].reshape(groups, outputs, -1).swapaxes(1, 2)
+        products = matrix * grouped if outputs == 1 else matrix @ grouped
+        products = products.reshape(len(g), groups, -1, count, *y.shape[2:])
+        for tap, part in enumerate(parts):
+            by_group[:, :, some, *part[2:]] += products[:, :, :, tap]
     return [total[inner]]
+
+
+def depthwise_derivative(node: Node) -> Derivative | None:
+    """BLAS has nothing to multiply here. It is the convolution with the flipped kernel, which ONNX Runtime has."""
+    if not (ops.has_weights(node) and ops.is_channelwise(node) and node.inputs[0].is_static and node.output.is_static):
+        return None
+    window, source, result = Window.of(node), node.inputs[0].static_shape, node.output.static_shape
+    spread = [(count - 1) * stride + 1 for count, stride in zip(result[2:], window.strides)]
+    starts = [part.start for part in padded_shape(node, source, result)[1][2:]]
+    pads = [span - 1 - start for span, start in zip(window.spans, starts)]
+    pads += [size + start - length for size, start, length in zip(source[2:], starts, spread)]
+    if min(pads) < 0 or node.output.typical_size < _FEWEST_FOR_A_SESSION or node.output.dtype != np.float32:
+        return None
+    flipped = np.flip(node.inputs[1].array, tuple(range(2, len(source))))
+    attributes = {"group": source[1], "dilations": window.dilations, "pads": pads}
+    graph = onnx.helper.make_graph(
+        [protos.node_proto("Conv", ["g", "w"], ["x"], attributes, "conv")],
+        "derivative",
+        [onnx.helper.make_tensor_value_info("g", onnx.TensorProto.FLOAT, [*source[:2], *spread])],
+        [onnx.ValueInfoProto(name="x")],
+        [onnx.numpy_helper.from_array(flipped, "w")],
+    )
+    session = open_session(protos.model_proto(graph, schemas.OPSET))
+
+    def derivative(node: Node, g: Array, *_: Any) -> list[Array]:
+        if max(window.strides) > 1:
+            dense, g = g, np.zeros((*source[:2], *spread), np.float32)
+            g[:, :, *(slice(None, None, stride) for stride in window.strides)] = dense
+        return list(session.run(None, {"g": np.ascontiguousarray(g, np.float32)}))
+
+    return derivative
 
 
 def _conv_transpose(node: Node, g: Array, y: Array, x: Array, weights: Array, *_: Any) -> list[Array]:

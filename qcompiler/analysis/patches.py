@@ -1,6 +1,7 @@
 """The inputs that each tap of a convolution's kernel reads."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -44,9 +45,15 @@ def patches(node: Node, x: Array, result: tuple[int, ...], positions: Array) -> 
     """What a Conv or Linear multiplies its weights by at these flat output positions: [inputs * taps, positions]."""
     if node.op == "Linear":
         return np.asarray(x.reshape(-1, x.shape[-1])[positions].T)
-    padded, window = pad(node, x, result), Window.of(node)
+    window, (_, inner) = Window.of(node), padded_shape(node, x.shape, result)
     batch, *place = np.unravel_index(positions, (result[0], *result[2:]))
-    offsets = np.unravel_index(np.arange(np.prod(window.kernel)), window.kernel)
-    spots = [k[:, None] * d + p * s for k, d, p, s in zip(offsets, window.dilations, place, window.strides)]
-    flat = np.ravel_multi_index((batch[None], *spots), (padded.shape[0], *padded.shape[2:]))
-    return np.take(np.moveaxis(padded, 1, 0).reshape(padded.shape[1], -1), flat, 1).reshape(-1, len(positions))
+    offsets = np.unravel_index(np.arange(math.prod(window.kernel)), window.kernel)
+    flat, inside = batch[None], np.True_
+    for axis, size in enumerate(x.shape[2:]):
+        spots = offsets[axis][:, None] * window.dilations[axis] + place[axis] * window.strides[axis]
+        spots -= inner[2 + axis].start
+        flat, inside = flat * size + spots, inside & (spots >= 0) & (spots < size)
+    columns = np.take(np.moveaxis(x, 1, 0).reshape(x.shape[1], -1), flat, 1, mode="clip")
+    if not inside.all():
+        np.copyto(columns, 0, where=~inside)
+    return columns.reshape(-1, len(positions))

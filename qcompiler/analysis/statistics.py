@@ -1,6 +1,7 @@
 """Ranges and channel statistics, reduced inside ONNX Runtime as samples stream through it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,39 +11,23 @@ from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Array, Builder, Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export
-from qcompiler.ir.probing import probe_copy, stored
+from qcompiler.ir.probing import probe_copy, stored, working_bytes
 from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.support.errors import UsageError, first_line
-from qcompiler.support.parallel import CORES, MOST_LANES, side_by_side
-
-_LARGE = 1 << 23  # elements of one activation
+from qcompiler.support.parallel import lanes_for, side_by_side, threads_for
 
 
-def stream(session: Any, graph: Graph, samples: Iterable[Feeds], lanes: int = 1) -> Iterator[list[Array]]:
-    """The session's outputs for each sample, in order, with `lanes` samples running at once."""
-
-    def run(index: int, feeds: Feeds) -> list[Array]:
-        try:
-            return list(session.run(None, stored(graph, feeds)))
-        except RUNTIME_ERRORS as error:
-            if "Failed to allocate" in str(error) or "bad_alloc" in str(error):
-                raise MemoryError from error
-            raise UsageError(
-                f"the model does not run on calibration sample {index}: {first_line(error)}\n"
-                "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
-            ) from None
-
-    return side_by_side(run, enumerate(samples), lanes)
-
-
-def _lanes(graph: Graph) -> tuple[int, int]:
-    """How many samples to run at once, and the threads for each.
-
-    Samples side by side keep cores busier than threads within small ops do, but each holds its own activations.
-    """
-    lanes = min(CORES, MOST_LANES) if max(t.typical_size for t in graph.values() if t.value is None) < _LARGE else 1
-    return lanes, CORES // lanes
+def run_sample(session: Any, graph: Graph, index: int, feeds: Feeds) -> list[Array]:
+    try:
+        return list(session.run(None, stored(graph, feeds)))
+    except RUNTIME_ERRORS as error:
+        if "Failed to allocate" in str(error) or "bad_alloc" in str(error):
+            raise MemoryError from error
+        raise UsageError(
+            f"the model does not run on calibration sample {index}: {first_line(error)}\n"
+            "Give --calib data that the model takes, or fix the inputs with --shape, --input-range or --set-input."
+        ) from None
 
 
 def _with_reductions(graph: Graph, taps: Sequence[Tap]) -> tuple[Graph, list[Tensor]]:
@@ -76,9 +61,10 @@ def _reductions(b: Builder, x: Tensor, axis: int | None) -> list[Tensor]:
 @reusable
 def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
     """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
-    (probe, outputs), (lanes, threads) = _with_reductions(graph, taps), _lanes(graph)
+    (probe, outputs), held = _with_reductions(graph, taps), working_bytes(graph)
+    run = partial(run_sample, export(probe, outputs).session(threads=threads_for(held)), graph)
     lows, highs, totals, counts, sizes = np.float32(np.inf), np.float32(-np.inf), np.zeros(1), np.zeros(1), [0]
-    for results in stream(export(probe, outputs).session(threads=threads), graph, samples, lanes):
+    for results in side_by_side(run, enumerate(samples), lanes_for(held)):
         low, high, mean = (np.concatenate(results[kind::3], axis=None) for kind in range(3))
         filled, sizes = ~(low > high), [each.size for each in results[::3]]  # an empty tensor reduces to +inf, -inf
         with np.errstate(invalid="ignore"):

@@ -1,6 +1,5 @@
 """The samples of a compile: those that the passes fit to, and those held out to score the file."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,7 @@ import numpy as np
 from qcompiler.data.inputs import Feeds, Input
 from qcompiler.data.labels.indexes import is_yolo_data
 from qcompiler.data.reading import DEFAULT_MOST, read_samples
-from qcompiler.data.samples import Samples
+from qcompiler.data.samples import Samples, sample_digest
 from qcompiler.data.synthetic import Assumption, assume, drawn_samples
 from qcompiler.ir import Precision
 from qcompiler.options.table import Options
@@ -73,7 +72,7 @@ class Dataset:
 
     def mark_seen(self, samples: Samples) -> None:
         """These steered a choice, so a score on them may flatter."""
-        self.steering.update(map(_digest, samples))
+        self.steering.update(map(sample_digest, samples))
 
     def count_seen(self) -> int:
         """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
@@ -85,18 +84,11 @@ class Dataset:
 
     @cached_property
     def fit_digests(self) -> list[bytes]:
-        return list(map(_digest, self.fit))
+        return list(map(sample_digest, self.fit))
 
     @cached_property
     def validation_digests(self) -> list[bytes]:
-        return list(map(_digest, self.validation))
-
-
-def _digest(sample: Feeds) -> bytes:
-    digest = hashlib.sha256()
-    for value in sample.values():
-        digest.update(repr(value.shape).encode() + np.asarray(value).tobytes())
-    return digest.digest()
+        return list(map(sample_digest, self.validation))
 
 
 def load_dataset(model_inputs: Sequence[Input], options: Options, scratch: Path, precision: Precision) -> Dataset:

@@ -1,5 +1,6 @@
 """A set of samples, and picking some of them."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,6 +67,13 @@ class Samples:
 
     def spread(self, count: int) -> "Samples":
         return self.split(count)[0]
+
+
+def sample_digest(sample: Feeds) -> bytes:
+    digest = hashlib.sha256()
+    for value in sample.values():
+        digest.update(repr(value.shape).encode() + np.asarray(value).tobytes())
+    return digest.digest()
 
 
 def spread_indices(places: Sequence[int], whole: int, count: int) -> list[int]:

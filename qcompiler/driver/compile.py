@@ -23,7 +23,9 @@ from qcompiler.report.advice import advise
 from qcompiler.report.provenance import Provenance
 from qcompiler.report.ruin import describe_broken_promise, describe_ruin
 from qcompiler.scoring.reference import Reference
+from qcompiler.scoring.remembered import Remembered
 from qcompiler.support.files import scratch_folder
+from qcompiler.support.parallel import one_blas_thread
 from qcompiler.support.progress import Progress
 from qcompiler.target.blame import doubting_plugins
 from qcompiler.target.target import Context, Target
@@ -48,7 +50,7 @@ def compile_unjudged(
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
     inputs = check_compile(model, options, target, folder)
-    with scratch_folder() as scratch, doubting_plugins(options):
+    with scratch_folder() as scratch, doubting_plugins(options), one_blas_thread():
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
             provenance = Provenance(model, context)
@@ -76,7 +78,7 @@ def prepare(model: Any, options: Options, target: Target, scratch: Path) -> tupl
     interface = change_interface(graph, model_inputs, options)
     data, reference = (
         replace(data, model_inputs=model_inputs, adapt=interface.adapt),
-        Reference(source, gone, interface),
+        Reference(source, gone, interface, remembered=Remembered(scratch)),
     )
     context = Context(options, target, data, reference, selections, set_exam(graph, data, reference, options))
     if options is not given:

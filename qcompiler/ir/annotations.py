@@ -66,6 +66,15 @@ class Sensitivity:
 
 
 @dataclass(frozen=True, eq=False)
+class Covariance:
+    """Of what a layer multiplies its weights by, for each of its groups times the pieces that a row is cut into."""
+
+    mean: Array
+    matrix: Array
+    count: int  # of the patches that it rests on
+
+
+@dataclass(frozen=True, eq=False)
 class Rounding:
     """A node's weights as integers."""
 

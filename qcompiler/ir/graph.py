@@ -8,7 +8,7 @@ from typing import Any, cast
 import onnx_graphsurgeon as gs
 
 from qcompiler.ir import schemas
-from qcompiler.ir.annotations import Channels, Origin, Rounding
+from qcompiler.ir.annotations import Channels, Covariance, Origin, Rounding
 from qcompiler.ir.dims import Dim
 from qcompiler.ir.marks import Marks
 from qcompiler.ir.names import Names
@@ -45,6 +45,7 @@ class Node(gs.Node):
     forgone: float = 0.0  # the noise that equalizing it would have saved, had there been time
     channels: Channels | None = None  # of its input
     written: Channels | None = None  # of its output, where a pass will need them
+    covariance: Covariance | None = None
     rounding: Rounding | None = None
 
     def __init__(

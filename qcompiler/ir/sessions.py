@@ -27,7 +27,7 @@ class SplitModel:
     model: onnx.ModelProto
     arrays: Mapping[str, Array]
 
-    def session(self, *, threads: int = 0, optimize: bool = True) -> Any:
+    def session(self, *, threads: int = 1, optimize: bool = True) -> Any:
         return open_session(self.model, self.arrays, threads=threads, optimize=optimize)
 
 
@@ -45,7 +45,7 @@ def placeholder(name: str, array: Array) -> onnx.TensorProto:
 
 
 def open_session(
-    model: onnx.ModelProto, arrays: Mapping[str, Array] | None = None, *, threads: int = 0, optimize: bool = True
+    model: onnx.ModelProto, arrays: Mapping[str, Array] | None = None, *, threads: int = 1, optimize: bool = True
 ) -> Any:
     """A CPU session that computes Q/DQ pairs as written. With `threads` 0 it uses every core."""
     options = ort.SessionOptions()

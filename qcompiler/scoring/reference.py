@@ -1,19 +1,27 @@
 """The answers that a compiled file is compared with: the source's, on ONNX Runtime."""
 
+import itertools
+import threading
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
 from qcompiler.data.inputs import Feeds
+from qcompiler.data.samples import sample_digest
 from qcompiler.frontends.interface import Interface
 from qcompiler.frontends.onnx_file import Source
 from qcompiler.ir import Graph, Tensor
+from qcompiler.ir.probing import working_bytes
 from qcompiler.ir.sessions import RUNTIME_ERRORS, open_session
+from qcompiler.scoring.remembered import Remembered
 from qcompiler.scoring.simulation import CannotCompare, simulate
 from qcompiler.support.errors import first_line
+from qcompiler.support.parallel import lanes_for, side_by_side, threads_for
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,10 @@ class Reference:
     removed_inputs: Mapping[str, Tensor]  # frozen or cut off by a flag; the source still takes them
     interface: Interface
     stand_in: Graph | None = None  # our own float graph, for a source that ONNX Runtime cannot run
+    remembered: Remembered = field(default_factory=Remembered)
+    _milliseconds: dict[bytes, float] = field(default_factory=dict)  # of each sample's run on one thread
     _sessions: dict[tuple[str, ...], Any] = field(default_factory=dict)  # by the probes that they give
+    _opening: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def tensor_names(self) -> set[str]:
@@ -30,22 +41,47 @@ class Reference:
 
     def afresh(self) -> "Reference":
         """With sessions of its own, which do not outlive it."""
-        return Reference(self.source, self.removed_inputs, self.interface, self.stand_in)
+        return replace(self, _sessions={})
 
     def answers(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         """The outputs and probes of `graph`, laid out as its own. Raises CannotCompare if the source does not run."""
         if self.stand_in is not None:
             yield from simulate(self.stand_in, map(self.interface.adapt, samples))
             return
+        for results in self._results(graph, samples):
+            outputs = self.interface.adapt(results)
+            yield outputs | {name: quant.dequantize(outputs[name]) for name, quant in graph.source_codes.items()}
+
+    def prepare(self, graph: Graph, samples: Iterable[Feeds]) -> None:
+        """Work out answers that will be wanted, while a runtime's process is at work."""
+        if self.stand_in is None:
+            fitting = itertools.takewhile(lambda _: self.remembered.has_room, samples)
+            unknown = (each for each in fitting if (_probes(graph), sample_digest(each)) not in self.remembered)
+            deque(self._results(graph, unknown), 0)
+
+    def milliseconds(self, samples: Iterable[Feeds]) -> float | None:
+        """Of its fastest run on these, on one thread."""
+        return min(filter(None, map(self._milliseconds.get, map(sample_digest, samples))), default=None)
+
+    def _results(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         unfed = {name: _any_value(tensor) for name, tensor in self.removed_inputs.items()}
-        for sample in samples:
+        probes, held = _probes(graph), working_bytes(graph)
+
+        def run(sample: Feeds) -> Feeds:
+            if (outputs := self.remembered.get(key := (probes, sample_digest(sample)))) is not None:
+                return outputs
+            feeds = {name: np.require(value, requirements="C") for name, value in (sample | unfed).items()}
             try:
-                session = self._session(tuple(name for name in graph.scored if name not in graph.evidence))
-                results = session.run(None, {k: np.require(v, requirements="C") for k, v in (sample | unfed).items()})
+                session, start = self._session(probes, threads_for(held)), time.perf_counter()
+                outputs = dict(zip((info.name for info in session.get_outputs()), session.run(None, feeds)))
             except RUNTIME_ERRORS as error:
                 raise CannotCompare(first_line(error)) from None
-            outputs = self.interface.adapt({info.name: value for info, value in zip(session.get_outputs(), results)})
-            yield outputs | {name: quant.dequantize(outputs[name]) for name, quant in graph.source_codes.items()}
+            if threads_for(held) == 1:
+                self._milliseconds[key[1]] = 1000 * (time.perf_counter() - start)
+            self.remembered.put(key, outputs)
+            return outputs
+
+        return side_by_side(run, zip(samples), lanes_for(held))
 
     def accepts(self, graph: Graph, sample: Feeds) -> bool:
         try:
@@ -54,14 +90,19 @@ class Reference:
             return False
         return True
 
-    def _session(self, probes: tuple[str, ...]) -> Any:
-        if probes not in self._sessions:
-            model = onnx.ModelProto()
-            model.CopyFrom(self.source.model)
-            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in probes)
-            del model.graph.value_info[:]  # stale ones can stop ONNX Runtime
-            self._sessions[probes] = open_session(model, self.source.arrays)
-        return self._sessions[probes]
+    def _session(self, probes: tuple[str, ...], threads: int) -> Any:
+        with self._opening:
+            if probes not in self._sessions:
+                model = onnx.ModelProto()
+                model.CopyFrom(self.source.model)
+                model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in probes)
+                del model.graph.value_info[:]  # stale ones can stop ONNX Runtime
+                self._sessions[probes] = open_session(model, self.source.arrays, threads=threads)
+            return self._sessions[probes]
+
+
+def _probes(graph: Graph) -> tuple[str, ...]:
+    return tuple(name for name in graph.scored if name not in graph.evidence)
 
 
 def _any_value(tensor: Tensor) -> Any:

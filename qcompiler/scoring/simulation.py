@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from qcompiler.data.inputs import Feeds
 from qcompiler.ir import Graph
 from qcompiler.ir.exporter import export
-from qcompiler.ir.probing import stored
+from qcompiler.ir.probing import stored, working_bytes
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.support.errors import first_line
+from qcompiler.support.parallel import lanes_for, side_by_side, threads_for
 
 SIMULATION = "qcompiler's simulation"
 
@@ -19,8 +20,9 @@ class CannotCompare(Exception):
 def simulate(graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
     """Its outputs as real numbers, with every integer tensor rounded as its Q/DQ pair says."""
     try:
-        session = export(graph, graph.outputs).session()
-        for feeds in samples:
-            yield dict(zip((tensor.name for tensor in graph.outputs), session.run(None, stored(graph, feeds))))
+        held = working_bytes(graph)
+        session = export(graph, graph.outputs).session(threads=threads_for(held))
+        for results in side_by_side(session.run, ((None, stored(graph, feeds)) for feeds in samples), lanes_for(held)):
+            yield dict(zip((tensor.name for tensor in graph.outputs), results))
     except RUNTIME_ERRORS as error:
         raise CannotCompare(first_line(error)) from None

@@ -1,15 +1,35 @@
-"""Using every core. ONNX Runtime and numpy release the interpreter's lock, so threads are enough."""
+"""Using every core. ONNX Runtime and numpy release the interpreter's lock, so threads are enough.
 
+Work is shared out in whole samples or layers, each on one thread. A kernel that splits its own work adds up in an
+order that depends on the split, and the file's bytes would then depend on the machine's cores.
+"""
+
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from qcompiler.support.cpus import usable_cpus
 
 T = TypeVar("T")
 CORES = usable_cpus()
-MOST_LANES = 4  # each holds its own activations
+_BYTES_IN_LANES = 1 << 29
+_THREADS_OF_A_LONE_LANE = 4  # on any machine, so that its kernels split alike
+
+
+def lanes_for(bytes_each: int) -> int:
+    """How many pieces of work may run at once, where each holds so much memory."""
+    return max(min(CORES, _BYTES_IN_LANES // max(bytes_each, 1)), 1)
+
+
+def threads_for(bytes_each: int) -> int:
+    """For each of those pieces: one, unless they are too large to run side by side."""
+    return _THREADS_OF_A_LONE_LANE if 2 * bytes_each > _BYTES_IN_LANES else 1
 
 
 def side_by_side(function: Callable[..., T], calls: Iterable[tuple[Any, ...]], lanes: int) -> Iterator[T]:
@@ -17,10 +37,38 @@ def side_by_side(function: Callable[..., T], calls: Iterable[tuple[Any, ...]], l
     if lanes == 1:
         yield from (function(*arguments) for arguments in calls)
         return
-    with ThreadPoolExecutor(lanes) as pool:
-        running: deque[Future[T]] = deque()
+    pool, running = ThreadPoolExecutor(lanes), deque[Future[T]]()
+    try:
         for arguments in calls:
             running.append(pool.submit(function, *arguments))
             if len(running) > lanes:
                 yield running.popleft().result()
-        yield from (future.result() for future in running)
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so the last compile to end restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._restore.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore.close()
+
+
+_libraries = cache(ThreadpoolController)
+one_blas_thread = _BlasLimit()

@@ -37,6 +37,9 @@ class _FileReference(Reference):
     def afresh(self) -> Reference:
         return self  # it keeps no sessions
 
+    def prepare(self, graph: Graph, samples: Iterable[Feeds]) -> None:
+        """It remembers nothing."""
+
     def answers(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         contents = self.file.contents
         inputs = list(map(Pair, graph.inputs, contents.inputs))

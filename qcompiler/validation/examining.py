@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from qcompiler.data.arrays import Loader
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.samples import Samples
 from qcompiler.ir import Graph
@@ -21,42 +19,33 @@ from qcompiler.tasks.task import Task
 from qcompiler.validation.measuring import run_file
 
 _AT_A_TIME = 128  # samples, whose inputs and outputs all lie on disk
-_REMEMBERED_BYTES = 2**27
 
 
 def complete(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> None:
     """Give the card those of its exam's samples that it lacks."""
-    for load, actual in _results(card, artifact, graph, context):
-        inputs = load()
-        card.add(inputs, next(context.reference.answers(graph, [inputs])), actual)
+    for inputs, wanted, actual in _results(card, artifact, graph, context):
+        card.add(inputs, wanted, actual)
 
 
-class Trials:
-    """The drops of many files. As many of the source's answers are remembered as a modest memory holds."""
-
-    def __init__(self, context: Context) -> None:
-        self._context, self._known, self._room = context, dict[Loader, Any](), _REMEMBERED_BYTES
-
-    def drop(self, finished: Graph, exam: Exam) -> Drop:
-        bare, card, context = without_probes(finished), Scorecard(exam), self._context
-        for load, actual in _results(card, context.target.emit(bare, context), bare, context):
-            inputs = load()
-            if (source := self._known.get(load)) is None:
-                source = card.read(next(context.reference.answers(bare, [inputs])), inputs)
-                arrays = source.values() if isinstance(source, dict) else [source]
-                self._room -= sum(getattr(each, "nbytes", 0) for each in arrays)
-                if self._room >= 0:
-                    self._known[load] = source
-            card.add_for_a_search(inputs, source, actual)
-        return card.drop()
+def drop_of(finished: Graph, exam: Exam, context: Context) -> Drop:
+    bare, card = without_probes(finished), Scorecard(exam)
+    for inputs, wanted, actual in _results(card, context.target.emit(bare, context), bare, context):
+        card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
+    return card.drop()
 
 
-def _results(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> Iterator[tuple[Loader, Feeds]]:
+def _results(
+    card: Scorecard, artifact: Artifact, graph: Graph, context: Context
+) -> Iterator[tuple[Feeds, Feeds, Feeds]]:
+    """Each sample's inputs, the source's outputs and the file's."""
     loaders = card.exam.samples.loaders
     for start in range(card.count, len(loaders), _AT_A_TIME):
-        some = loaders[start : start + _AT_A_TIME]
-        with run_file(artifact, graph, context, Samples(some)) as results:
-            yield from context.progress.track("task", zip(some, results), len(some))
+        some = Samples(loaders[start : start + _AT_A_TIME])
+        with run_file(artifact, graph, context, some) as results:
+            context.reference.prepare(graph, some)
+            yield from context.progress.track(
+                "task", zip(some, context.reference.answers(graph, some), results), len(some)
+            )
 
 
 def tolerated_drop(context: Context) -> float:

@@ -35,7 +35,9 @@ def test_gradients_match_finite_differences(body):
     tracer, (x, y) = Tracer(graph), (*graph.inputs, *graph.outputs)
     point, direction = (sample["x"] for sample in samples(source, 2))
     tracer.weigh_outputs([{"x": point}])
-    here, ahead, behind = tracer.forward({"x": point + step * direction} for step in (0, 1e-3, -1e-3))
-    gradients = dict(tracer.backward(here))
+    here, ahead, behind = tracer.each(
+        lambda _, values: values, ({"x": point + step * direction} for step in (0, 1e-3, -1e-3))
+    )
+    gradients = dict(tracer.backward(here, 0))
     measured = np.sum(gradients[y] * (ahead[y] - behind[y])) / 2e-3
     assert np.sum(gradients[x] * direction) == pytest.approx(measured, rel=0.01, abs=1e-3)

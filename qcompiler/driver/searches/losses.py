@@ -1,11 +1,13 @@
 """Whether one file is better than another, from what each loses on the same samples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
+from qcompiler.data.inputs import Feeds
 from qcompiler.data.samples import Samples
 from qcompiler.ir import Array, Graph
 from qcompiler.ir.scored import Scored
@@ -53,14 +55,28 @@ class Losses:
 
 
 def losses_of(finished: Graph, context: Context, samples: Samples) -> Losses:
+    return losses_of_each([finished], context, samples)[0]
+
+
+def losses_of_each(graphs: Iterable[Graph], context: Context, samples: Samples) -> list[Losses]:
+    """Their files run at the same time."""
+    with ExitStack() as stack:
+        running = [
+            (graph, stack.enter_context(run_file(context.target.emit(graph, context), graph, context, samples)))
+            for graph in graphs
+        ]
+        context.reference.prepare(running[0][0], samples)
+        return [_losses(graph, results, context, samples) for graph, results in running]
+
+
+def _losses(finished: Graph, results: Iterable[Feeds], context: Context, samples: Samples) -> Losses:
     card = Scorecard(context.exam.on(samples)) if context.exam and context.exam.trusted else None
     scored = {name: Scored.whole(name) for name in finished.evidence} | finished.scored
     tallies = {name: Tally(scored[name]) for name in finished.scored or scored}
-    with run_file(context.target.emit(finished, context), finished, context, samples) as results:
-        for inputs, wanted, actual in zip(samples, context.reference.answers(finished, samples), results):
-            for name, tally in tallies.items():
-                tally.add(wanted[name], actual[name])
-            if card:
-                card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
+    for inputs, wanted, actual in zip(samples, context.reference.answers(finished, samples), results):
+        for name, tally in tallies.items():
+            tally.add(wanted[name], actual[name])
+        if card:
+            card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
     noise = np.concatenate([tally.noise_by_sample() for tally in tallies.values()], 1)
     return Losses(np.nan_to_num(noise, nan=1e15, posinf=1e15), card.estimate_on if card and not card.void else None)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches.candidates import TUNING_SAMPLES
-from qcompiler.driver.searches.losses import losses_of
+from qcompiler.driver.searches.losses import losses_of_each
 from qcompiler.driver.searches.trials import can_measure
 from qcompiler.ir import Graph, Node, Precision
 from qcompiler.quantization.capability import assign
@@ -21,11 +21,13 @@ def undo_idle_raises(
     lower, samples = graph.copy(), context.data.fit.spread(TUNING_SAMPLES)
     for node, twin in zip(graph.nodes, lower.nodes):
         assign(twin, *before[node])
-    with_raises = losses_of(trial(graph, finishing, context), context, samples)
     try:
-        if with_raises.gains_on(losses_of(trial(lower, finishing, context), context, samples)):
-            return False
-    except CompileError:  # without them the file cannot be made, or does not run
+        raised, unraised = losses_of_each(
+            (trial(each, finishing, context) for each in (graph, lower)), context, samples
+        )
+    except CompileError:  # one of the files cannot be made, or does not run; if it is the raised one, that will show
+        return False
+    if raised.gains_on(unraised):
         return False
     for node in graph.nodes:
         assign(node, *before[node])

@@ -12,7 +12,7 @@ from qcompiler.quantization.mixed_precision import raise_nodes, spare_layers
 from qcompiler.target.target import Context, Pass
 from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.score import ROUNDING, TaskScore
-from qcompiler.validation.examining import Trials
+from qcompiler.validation.examining import drop_of
 
 _FEWEST_TUNED, _MOST_TUNED = 16, 64  # samples
 _NEAR_THE_BEST = 1.25  # where the aim is out of reach, this many times the least drop will do
@@ -33,11 +33,10 @@ def hold_the_metric(
         candidates.plans = [pair for pair in candidates.plans if _is_still_quantized(*pair)]
     if not candidates.plans:
         return None
-    trials, top = Trials(context), candidates.top
-    judged = _kept(exam, trials)
+    top, judged = candidates.top, _kept(exam, context)
     # --eval steers only where the calibration samples are too few, or do not show the loss.
     apart = data.scored_from is not None and not data.synthetic and len(data.fit) >= _FEWEST_TUNED
-    tuned = _kept(exam.on(data.fit.spread(_MOST_TUNED)), trials) if apart else judged
+    tuned = _kept(exam.on(data.fit.spread(_MOST_TUNED)), context) if apart else judged
     least_drop = -candidates.score(top, tuned)
     aim = present.tolerated + ROUNDING
     if least_drop > aim:
@@ -73,6 +72,6 @@ def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
     return 2 * precisions.count(Precision.FLOAT) <= len(precisions)
 
 
-def _kept(exam: Exam, trials: Trials) -> Score:
+def _kept(exam: Exam, context: Context) -> Score:
     """Less the drop, so that higher is better."""
-    return lambda finished: -trials.drop(finished, exam).cautious
+    return lambda finished: -drop_of(finished, exam, context).cautious

@@ -8,6 +8,7 @@ from qcompiler.ir import Array
 
 # As detectors are usually evaluated.
 _LEAST_SCORE, _SAME_OBJECT, _MOST_CANDIDATES, MOST_DETECTIONS = 0.001, 0.7, 1000, 100
+_AT_ONCE = 48  # boxes whose overlaps are found together
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,13 @@ def from_centres(boxes: Array) -> Array:
 
 def overlaps(first: Array, second: Array) -> Array:
     """Intersection over union, for each pair."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(0).prod(-1)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(-1) for boxes in (first, second)]
+    width, height = (
+        np.maximum(
+            np.minimum.outer(first[:, end], second[:, end]) - np.maximum.outer(first[:, start], second[:, start]), 0
+        )
+        for start, end in ((0, 2), (1, 3))
+    )
+    shared, areas = width * height, [(boxes[:, 2:] - boxes[:, :2]).clip(0).prod(-1) for boxes in (first, second)]
     return np.asarray(shared / (areas[0][:, None] + areas[1] - shared + 1e-12))
 
 
@@ -46,11 +51,18 @@ def suppressed(corners: Array, scores: Array) -> Detections:
     rows, classes = _candidates(scores)
     corners, scores = corners[rows], scores[rows, classes]
     votes, left, kept = np.zeros_like(corners), np.ones(len(rows), bool), list[int]()
-    while left.any() and len(kept) < MOST_DETECTIONS:
-        kept.append(best := int(left.argmax()))
-        rivals = np.flatnonzero(left & (classes == classes[best]))
-        voters = rivals[(overlaps(corners[[best]], corners[rivals])[0] > _SAME_OBJECT) | (rivals == best)]
-        votes[best], left[voters] = scores[voters] @ corners[voters] / scores[voters].sum(), False
+    while len(rivals := np.flatnonzero(left)) and len(kept) < MOST_DETECTIONS:
+        leading = rivals[:_AT_ONCE]
+        same = (overlaps(corners[leading], corners[rivals]) > _SAME_OBJECT) & (
+            classes[leading, None] == classes[rivals]
+        )
+        np.fill_diagonal(same, True)
+        for best, row in zip(leading.tolist(), same):
+            if left[best] and len(kept) < MOST_DETECTIONS:
+                kept.append(best)
+                voters = rivals[row]
+                voters = voters[left[voters]]
+                votes[best], left[voters] = scores[voters] @ corners[voters] / scores[voters].sum(), False
     return Detections(corners, classes, scores, votes).only(np.array(kept, int))
 
 

@@ -82,11 +82,13 @@ def chances(found: Detections, source: Detections) -> Chances:
     # Which of an object's boxes survives NMS is a near tie, so its place is taken from all of them.
     places = source.corners if source.votes is None else source.votes
     sides = np.tile((places[:, 2:] - places[:, :2]).clip(1e-6), 2)
-    shifts = (abs(found.corners[:, None] - places) / sides).clip(max=10)
-    error = np.interp(source.scores, [0, 1], [_EDGE_ERROR_UNSURE, _EDGE_ERROR_SURE])[:, None]
+    rows, columns = np.nonzero(found.classes[:, None] == source.classes)
+    shifts = (abs(found.corners[rows] - places[columns]) / sides[columns]).clip(max=10)
+    error = np.interp(source.scores, [0, 1], [_EDGE_ERROR_UNSURE, _EDGE_ERROR_SURE]).astype(np.float32)[columns, None]
     # The mean distance from a true edge, if the source's own error has Laplace's distribution.
-    overlap = np.exp(-(shifts + error * np.exp(-shifts / error)).sum(-1))
-    fits = np.clip((overlap - 0.475) / 0.5, 0, 1) * (found.classes[:, None] == source.classes)
+    overlap = np.exp(-np.einsum("pe->p", shifts + error * np.exp(-np.minimum(shifts / error, 50))))
+    fits = np.zeros((len(found), len(source)))
+    fits[rows, columns] = np.clip((overlap - 0.475) / 0.5, 0, 1)
     unclaimed, hits = source.scores.astype(np.float64).clip(0, 1), np.zeros(len(found))
     for row in np.flatnonzero(fits.any(1)):
         best = np.argmax(fits[row] * unclaimed)

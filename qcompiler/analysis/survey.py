@@ -1,0 +1,138 @@
+"""One run of each sample through the float graph, for histograms, gradients and covariances together."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qcompiler.analysis.activations import Activations
+from qcompiler.analysis.covariances import MOST_SAMPLES, Moments, Patches, add_patches
+from qcompiler.analysis.gradients import Tracer
+from qcompiler.analysis.histograms import Counts, Histogram, count, rectified
+from qcompiler.analysis.output_weights import Stakes
+from qcompiler.data.dataset import Dataset
+from qcompiler.data.inputs import Feeds
+from qcompiler.data.samples import Samples
+from qcompiler.ir import Array, Graph, Node, Tensor
+from qcompiler.ir.annotations import Covariance, Sensitivity
+from qcompiler.support.progress import Progress
+
+_FEWEST_WEIGHED, _MOST_WEIGHED = 4, 12  # samples, to see what varies in the outputs
+_TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
+_ROUND = 16  # samples between two looks at whether the histograms have settled
+_SETTLED_SHARE = 0.95  # of the tensors, whose tails moved by at most a bin
+
+
+@dataclass(frozen=True)
+class Questions:
+    samples: Samples
+    traced: int  # of those, how many are also run backward
+    tensors: Mapping[Tensor, tuple[int, float]]  # each with its channel axis and its step
+    layers: Sequence[Node] = ()
+    stakes: Stakes | None = None
+
+
+@dataclass(frozen=True)
+class Answers:
+    """None depends on what else was asked."""
+
+    sensitivities: dict[Tensor, Sensitivity]
+    covariances: dict[Node, Covariance | None]
+
+
+@dataclass
+class _Sighting:
+    counts: dict[Tensor, Counts] = field(default_factory=dict)
+    patches: dict[Node, Patches | None] = field(default_factory=dict)
+    outputs: Feeds = field(default_factory=dict)
+
+
+def survey(graph: Graph, data: Dataset, questions: Questions, progress: Progress) -> Answers:
+    return _Survey(graph, data, questions, progress).run()
+
+
+class _Survey:
+    def __init__(self, graph: Graph, data: Dataset, questions: Questions, progress: Progress) -> None:
+        self.data, self.questions, self.progress = data, questions, progress
+        self.tracer = Tracer(graph, data.guessed, questions.stakes)
+        affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in self.tracer.tensors), 1)), 4)
+        self.few, rest = questions.samples.split(min(questions.traced, affordable))
+        self.rest = Samples(tuple(rest.loaders[index] for index in np.random.default_rng(0).permutation(len(rest))))
+        self.with_patches = min(len(questions.samples), MOST_SAMPLES)
+        self.histograms = {tensor: Histogram() for tensor in questions.tensors}
+        self.moments = {node: Moments(node, self.with_patches) for node in questions.layers}
+
+    def run(self) -> Answers:
+        """The untraced samples go first, since they show what varies in the outputs."""
+        outputs = self._untraced()
+        if self.few and len(self.rest) >= len(self.few) / 2 >= _FEWEST_WEIGHED:
+            self.tracer.weigh(itertools.islice(outputs, _MOST_WEIGHED))
+        elif self.few:
+            self.tracer.weigh_outputs(
+                self.data.feeds(self.questions.samples.spread(max(len(self.few), _FEWEST_WEIGHED)))
+            )
+        for _ in outputs:
+            pass
+        for sighting in self.tracer.each(self._traced, self._feeds("sensitivity", self.few)):
+            self._add(sighting)
+        return Answers(
+            {tensor: histogram.summary() for tensor, histogram in self.histograms.items()},
+            {node: sums.finish() for node, sums in self.moments.items()},
+        )
+
+    def _untraced(self) -> Iterator[Feeds]:
+        """Their outputs, until the histograms have settled."""
+        tails = None
+        for done, sighting in enumerate(self.tracer.each(self._forward, self._feeds("histograms", self.rest)), 1):
+            self._add(sighting)
+            yield sighting.outputs
+            if (
+                done % _ROUND == 0
+                and self.with_patches - _ROUND <= done + len(self.few)
+                and len(self.rest) > 2 * _ROUND
+            ):
+                before, tails = tails, np.array([histogram.tail() for histogram in self.histograms.values()])
+                if before is not None and np.sum(abs(tails - before) <= 1) >= _SETTLED_SHARE * len(tails):
+                    return
+
+    def _feeds(self, label: str, samples: Samples) -> Iterable[Feeds]:
+        return self.progress.track(label, self.data.feeds(samples), len(samples))
+
+    def _forward(self, index: int, values: Activations) -> _Sighting:
+        sighting = _Sighting(outputs=self.tracer.outputs(values))
+        for tensor in self.tracer.tensors:
+            self._look(sighting, tensor, values, None, len(self.few) + index)
+        return sighting
+
+    def _traced(self, index: int, values: Activations) -> _Sighting:
+        sighting, unreached = _Sighting(), dict.fromkeys(self.tracer.tensors)
+        inputs = self.few.loaders[index]() if self.questions.stakes else None
+        for tensor, gradient in self.tracer.backward(values, index, inputs):
+            unreached.pop(tensor, None)
+            self._look(sighting, tensor, values, gradient, index)
+        for tensor in unreached:
+            self._look(sighting, tensor, values, None, index)
+        return sighting
+
+    def _look(
+        self, sighting: _Sighting, tensor: Tensor, values: Activations, gradient: Array | None, index: int
+    ) -> None:
+        if tensor in self.histograms:
+            sighting.counts[tensor] = self._count(sighting, tensor, values, gradient, index)
+        for node in tensor.consumers if index < self.with_patches else ():
+            if node in self.moments:
+                sighting.patches[node] = self.moments[node].draw(values, index)
+
+    def _count(
+        self, sighting: _Sighting, tensor: Tensor, values: Activations, gradient: Array | None, index: int
+    ) -> Counts:
+        if gradient is None and (relu := tensor.made_by("Relu")):
+            x = relu.inputs[0]
+            return rectified(sighting.counts.get(x) or count(values[x], None, 0, 0, index))
+        return count(values[tensor], gradient, *self.questions.tensors[tensor], index)
+
+    def _add(self, sighting: _Sighting) -> None:
+        for tensor, counts in sighting.counts.items():
+            self.histograms[tensor].add(counts)
+        add_patches(self.moments, sighting.patches)
