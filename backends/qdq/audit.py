@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from qcompiler.backend import FileNode, Violation
+from qcompiler.backend import Array, FileNode, Violation
+from qcompiler.backends.qdq.saturation import can_saturate
 
 # ONNX Runtime drops the Q/DQ pairs around these only if they are equal.
 _RUN_ON_CODES = ("Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
-_LARGEST_SAFE_WEIGHT = 64
 
 
 def audit(node: FileNode) -> Iterator[Violation]:
@@ -18,5 +18,20 @@ def audit(node: FileNode) -> Iterator[Violation]:
         elif node.op in _RUN_ON_CODES:
             yield Violation(f"it runs in float, since its input has {before} and its output {after}", fatal=False)
     codes = node.inputs[1].value if node.weighted and first and node.inputs[1].dtype == "int8" else None
-    if codes is not None and codes.size and max(int(codes.max()), -int(codes.min())) > _LARGEST_SAFE_WEIGHT:
-        yield Violation("its int8 weights use all 8 bits, so sums can saturate on x86 CPUs without VNNI", fatal=False)
+    if codes is not None and first and _can_saturate(node, codes):
+        yield Violation(
+            "neighbouring int8 weights add up to over 128, which can saturate on x86 without VNNI", fatal=False
+        )
+
+
+def _can_saturate(node: FileNode, codes: Array) -> bool:
+    if node.op == "Conv":  # a depthwise one multiplies in 16 bits
+        depthwise = codes.shape[1] == 1 and len(codes) > 1 and (node.inputs[0].shape or ())[1:2] == (len(codes),)
+        return not depthwise and can_saturate(codes)
+    if node.op == "ConvTranspose":
+        return False
+    rows = codes.reshape(-1, codes.shape[-1]).T
+    if node.op == "MatMul":
+        return can_saturate(rows)
+    inputs = node.inputs[0].shape or ()  # a Gemm may transpose them, which only the shapes tell
+    return any(can_saturate(each) for each in (rows, rows.T) if inputs[-1:] in ((), each.shape[1:]))

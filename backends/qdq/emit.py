@@ -5,9 +5,16 @@ from collections.abc import Callable
 import onnx
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, export, onnx_files
+from qcompiler.backends.qdq.dynamic_layers import spell_dynamic_layers
 from qcompiler.backends.qdq.opsets import NEWEST_OPSET, USUAL_OPSET, downgrade
 
 _Retype = Callable[[Graph, Graph, Context], None]  # the copy to edit, and the graph that it was made from
+
+
+def emit_for_cpu(graph: Graph, context: Context) -> Artifact:
+    spelt = graph.copy()
+    spell_dynamic_layers(spelt)
+    return emit(spelt, context)
 
 
 def emit(graph: Graph, context: Context, lowest: int = USUAL_OPSET, retype: _Retype | None = None) -> Artifact:

@@ -65,6 +65,7 @@ class _Tensors:
                 self._read_conversion(proto)
             elif proto.op_type.startswith("QLinear") or proto.op_type == "QGemm":
                 self._read_integer_op(proto)
+        self._read_folded_weights()
 
     def own(self, name: str) -> FileTensor:
         return self.known.get(name) or FileTensor(name, "?", None)
@@ -98,6 +99,17 @@ class _Tensors:
             self.quantized[source] = replace(self._coded(result, scale, zero, axis), name=source)
         else:
             self.dequantized[result] = replace(self._coded(source, scale, zero, axis), name=result)
+
+    def _read_folded_weights(self) -> None:
+        """Codes that are cast to float and multiplied by their scales."""
+        casts = {p.output[0]: self.own(p.input[0]) for p in self.protos if p.op_type == "Cast" and p.input and p.output}
+        for proto in (p for p in self.protos if p.op_type == "Mul" and len(p.input) == 2 and p.output):
+            codes, scale = casts.get(proto.input[0]), self.own(proto.input[1]).value
+            if codes and codes.value is not None and codes.dtype == "int8" and scale is not None and scale.size:
+                axis = codes.value.ndim - scale.ndim if scale.size > 1 else None
+                if axis is None or (axis >= 0 and scale.size == len(scale) == codes.value.shape[axis]):
+                    quant = Quant.of(scale, 0, np.int8, axis)
+                    self.dequantized[proto.output[0]] = replace(codes, name=proto.output[0], quant=quant)
 
     def _read_integer_op(self, proto: onnx.NodeProto) -> None:
         """These list a scale and a zero point after each 8-bit operand, and one more pair for the output."""

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.biases import float_gemm_biases
-from qcompiler.backends.qdq.emit import emit
+from qcompiler.backends.qdq.emit import emit, emit_for_cpu
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.float_layers import isolate_float_layers
 from qcompiler.backends.qdq.qnn import target as qnn
 from qcompiler.backends.qdq.rules import FUSED_RULES, RULES, add_bias_apart, at_opset
+from qcompiler.backends.qdq.saturation import unsign_saturating_weights
 from qcompiler.backends.qdq.tensorrt import pairs
 from qcompiler.backends.qdq.tensorrt.half import HALF_SCALES_OPSET, to_half
 
@@ -22,12 +23,11 @@ QDQ = Target(
     suffix=".qdq.onnx",
     # HardSwish has no integer kernel, and its three integer ops are faster than a trip through float.
     rules={op: rule for op, rule in FUSED_RULES.items() if op != "HardSwish"},
-    passes=standard_passes((*ONNX_RUNTIME_PASSES, isolate_float_layers, float_gemm_biases)),
-    emit=emit,
+    passes=standard_passes((*ONNX_RUNTIME_PASSES, isolate_float_layers, unsign_saturating_weights, float_gemm_biases)),
+    emit=emit_for_cpu,
     runner=ONNX_RUNTIME,
     file_format=ONNX,
-    # Without VNNI, x86 sums pairs of uint8 x int8 products in 16 bits: only uint8 or 7-bit weights cannot saturate.
-    scheme=Scheme(unsigned=True, unsigned_weights=True, fast_weight_limit=64, wide_bias=False),
+    scheme=Scheme(unsigned=True, paired_weights=True, wide_bias=False),
     # A raised convolution runs in float whatever its weights, and in another layout than its integer neighbours.
     costs=Costs(
         multiply={Precision.INT8: 0.005, Precision.DYNAMIC: 0.03, Precision.FLOAT: 0.024, Precision.INT16: 0.028},
@@ -44,6 +44,7 @@ ARM = replace(
     name="onnx-qdq-arm",
     summary="The same as onnx-qdq, with full 8-bit signed weights, for Arm and for x86 with VNNI",
     suffix=".arm.onnx",
+    passes=tuple(step for step in QDQ.passes if step is not unsign_saturating_weights),
     runner=Runner("ONNX Runtime", Path(__file__).with_name("arm.py")),
     scheme=Scheme(unsigned=True, wide_bias=False),
 )

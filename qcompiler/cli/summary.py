@@ -10,6 +10,7 @@ from qcompiler.report.compilation import Compilation
 from qcompiler.scoring.sqnr import OutputScore
 from qcompiler.support.text import counted, size_text
 from qcompiler.tasks.score import TaskScore
+from qcompiler.validation.speed import Speed
 
 
 def score_text(score: OutputScore) -> str:
@@ -42,8 +43,8 @@ def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
         yield from (("", note) for note in placement.notes)
     yield "checked", validation.basis
     yield "size", _size(compilation)
-    if validation.milliseconds:
-        yield "speed", f"{validation.milliseconds:.3g} ms a run, on one core of this machine"
+    if validation.speed:
+        yield from _speed_rows(validation.speed, compilation)
     if nodes:
         yield "integer", _integer_share(nodes, compilation)
     for selection in context.selections:
@@ -55,6 +56,25 @@ def _rows(compilation: Compilation, verbose: bool) -> Iterator[tuple[str, str]]:
     yield from (("note", note) for note in context.notes)
     if verbose:
         yield from ((n.precision.value, f"{n.label}: {n.reason}") for n in nodes if not n.precision.static)
+
+
+def _speed_rows(speed: Speed, compilation: Compilation) -> Iterator[tuple[str, str]]:
+    source = f"; the source takes {speed.source:.3g} ms on ONNX Runtime" if speed.source else ""
+    yield "speed", f"{speed.file:.3g} ms a run on one core of this machine{source}"
+    if speed.slower and compilation.context.target.quantizes:
+        yield "", f"this file is slower than its source here: {_quicker(compilation)}"
+
+
+def _quicker(compilation: Compilation) -> str:
+    """What to try, by the likeliest cause."""
+    layers, options = [node for node in compilation.computing if ops.is_heavy(node)], compilation.context.options
+    if any(node.precision is Precision.INT16 for node in layers):
+        return "CPUs have no fast int16 kernels, so for one, try the default target and precisions"
+    if options.calib is None:
+        return "--calib lets its layers compute in integers"
+    if any(not node.precision.static for node in layers if ops.has_weights(node) and node.op != "Linear"):
+        return "some convolutions were kept in float for accuracy, and --max-drop or --int8-only keeps fewer"
+    return "integers gain most on Arm and on x86 with VNNI, so time it where it will run, with `qcompile bench`"
 
 
 def _size(compilation: Compilation) -> str:

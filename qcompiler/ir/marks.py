@@ -10,7 +10,6 @@ class Marks(TypedDict, total=False):
     _definition: Callable[[Any], Any]  # from the node to a Graph
     _adjoint: bool
     _float_join: bool
-    _narrow_weights: bool
     _float_inputs: bool
     _saturating: bool
     _growing: bool

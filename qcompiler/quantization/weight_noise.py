@@ -1,6 +1,6 @@
 import numpy as np
 
-from qcompiler.ir import Node, ops
+from qcompiler.ir import Node
 from qcompiler.rewrites.weight_rows import as_rows
 from qcompiler.target.target import Context
 
@@ -12,7 +12,6 @@ def weight_noise(node: Node, context: Context) -> float:
     if x is None or y is None or x.variance.size != groups * inputs or y.by_channel.size != groups * outputs:
         return 0.0
     peak, scheme = np.abs(rows).max((2, 3)), context.target.scheme
-    limit = 127 if ops.is_channelwise(node) else scheme.fast_weight_limit or 127
-    step = (peak if scheme.per_channel else peak.max()) / limit
+    step = (peak if scheme.per_channel else peak.max()) / 127
     power = x.variance.reshape(groups, 1, inputs).sum(2) * taps
     return float((y.by_channel.reshape(groups, outputs) * step**2 / 12 * power).sum())

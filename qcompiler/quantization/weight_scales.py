@@ -9,6 +9,7 @@ from qcompiler.ir import Node, Precision, Quant, ops
 from qcompiler.ir.quant import SMALLEST_SCALE
 from qcompiler.quantization.grids import exact_step
 from qcompiler.quantization.scale_rules import allowed, obeys, with_allowed_scale
+from qcompiler.quantization.weight_pairs import is_paired, pair_sums
 from qcompiler.support.errors import CompileError
 from qcompiler.target.rules import Ratio
 from qcompiler.target.target import Context
@@ -21,12 +22,7 @@ _WIDE_BIAS_ROOM = 2.0**38  # kernels with int64 biases rescale a sum of 40 bits
 def natural_qparams(node: Node, context: Context) -> Quant:
     """Symmetric, and as fine as the weights and the target allow; or what a backend's pass chose."""
     scheme, weights, axis = context.target.scheme, node.inputs[1], ops.OUTPUT_CHANNEL_AXIS[node.op]
-    # Only the dense kernels of a target with a fast limit have trouble with signed weights.
-    dense = node.precision.static and not ops.is_channelwise(node)
-    narrow = scheme.fast_weight_limit if dense and node.marks.get("_narrow_weights") else None
-    unsigned = (
-        scheme.unsigned_weights and node.precision.static and (not scheme.fast_weight_limit or (dense and not narrow))
-    )
+    unsigned, paired = scheme.unsigned_weights and node.precision.static, is_paired(node, scheme)
     dtype = np.dtype(np.uint8 if unsigned else np.int8)
     if weights.quant is not None:
         return _chosen(node, weights.quant, dtype, context)
@@ -36,6 +32,8 @@ def natural_qparams(node: Node, context: Context) -> Quant:
     elif pin and pin.axis in (None, axis) and (scheme.per_channel or pin.axis is None):
         if unsigned or not pin.stored_as(np.int8).zero_point.any():
             return pin.stored_as(dtype)
+        if scheme.paired_weights and node.precision.static and not ops.is_channelwise(node):
+            return pin.stored_as(np.uint8)
         context.warn(
             f"{context.target.name} takes only symmetric weights, so the source's asymmetric ones are rounded again"
         )
@@ -45,9 +43,11 @@ def natural_qparams(node: Node, context: Context) -> Quant:
         per_channel = False
     others = tuple(other for other in range(values.ndim) if other != axis or not per_channel)
     peak = np.maximum(values.max(others), -values.min(others))
-    scale = np.where(peak > 0, peak, peak.max() or 1.0) / (narrow or 127)  # a pruned channel needs a normal scale too
+    if paired:
+        peak = np.maximum(peak, abs(pair_sums(values)).max(others, initial=0))
+    scale = np.where(peak > 0, peak, peak.max() or 1.0) / 127  # a pruned channel needs a normal scale too
     if peak.size == 1 and values.size <= _FEW_WEIGHTS and np.isfinite(peak).all():
-        scale = np.full_like(scale, exact_step(values, scale.item(), narrow or 127) or scale)
+        scale = np.full_like(scale, exact_step(values, scale.item(), 127) or scale)
     scale = allowed(np.maximum(scale, SMALLEST_SCALE), scheme.weight_scale)
     return Quant.of(scale, 128 * unsigned, dtype, axis if per_channel else None)
 

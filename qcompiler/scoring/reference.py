@@ -23,6 +23,8 @@ from qcompiler.scoring.simulation import CannotCompare, simulate
 from qcompiler.support.errors import first_line
 from qcompiler.support.parallel import lanes_for, side_by_side, threads_for
 
+_FEWEST_TIMED, _MOST_TIMED, _TIMED_SECONDS = 2, 10, 0.05
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -31,7 +33,7 @@ class Reference:
     interface: Interface
     stand_in: Graph | None = None  # our own float graph, for a source that ONNX Runtime cannot run
     remembered: Remembered = field(default_factory=Remembered)
-    _milliseconds: dict[bytes, float] = field(default_factory=dict)  # of each sample's run on one thread
+    _milliseconds: dict[bytes, float] = field(default_factory=dict)  # by the sample's digest
     _sessions: dict[tuple[str, ...], Any] = field(default_factory=dict)  # by the probes that they give
     _opening: threading.Lock = field(default_factory=threading.Lock)
 
@@ -59,26 +61,35 @@ class Reference:
             unknown = (each for each in fitting if (_probes(graph), sample_digest(each)) not in self.remembered)
             deque(self._results(graph, unknown), 0)
 
-    def milliseconds(self, samples: Iterable[Feeds]) -> float | None:
-        """Of its fastest run on these, on one thread."""
-        return min(filter(None, map(self._milliseconds.get, map(sample_digest, samples))), default=None)
+    def milliseconds(self, graph: Graph, sample: Feeds) -> float:
+        """Of its fastest run on this sample, on one thread."""
+        if (key := sample_digest(sample)) not in self._milliseconds:
+            times = list[float]()
+            owner = self if threads_for(working_bytes(graph)) == 1 else self.afresh()
+            session, feeds = owner._session(_probes(graph), 1), self._feeds(sample)
+            while len(times) < _FEWEST_TIMED or (len(times) < _MOST_TIMED and sum(times) < _TIMED_SECONDS):
+                start = time.perf_counter()
+                session.run(None, feeds)
+                times.append(time.perf_counter() - start)
+            self._milliseconds[key] = 1000 * min(times)
+        return self._milliseconds[key]
+
+    def _feeds(self, sample: Feeds) -> Feeds:
+        unfed = {name: _any_value(tensor) for name, tensor in self.removed_inputs.items()}
+        return {name: np.require(value, requirements="C") for name, value in (sample | unfed).items()}
 
     def _results(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
-        unfed = {name: _any_value(tensor) for name, tensor in self.removed_inputs.items()}
         probes, held = _probes(graph), working_bytes(graph)
 
         def run(sample: Feeds) -> Feeds:
             if (outputs := self.remembered.get(key := (probes, sample_digest(sample)))) is not None:
                 return outputs
-            feeds = {name: np.require(value, requirements="C") for name, value in (sample | unfed).items()}
             try:
-                session, start = self._session(probes, threads_for(held)), time.perf_counter()
-                outputs = dict(zip((info.name for info in session.get_outputs()), session.run(None, feeds)))
+                session = self._session(probes, threads_for(held))
+                results = session.run(None, self._feeds(sample))
             except RUNTIME_ERRORS as error:
                 raise CannotCompare(first_line(error)) from None
-            if threads_for(held) == 1:
-                self._milliseconds[key[1]] = 1000 * (time.perf_counter() - start)
-            self.remembered.put(key, outputs)
+            self.remembered.put(key, outputs := dict(zip((info.name for info in session.get_outputs()), results)))
             return outputs
 
         return side_by_side(run, zip(samples), lanes_for(held))

@@ -71,7 +71,7 @@ class Scheme:
     symmetric: bool = False  # activations have a zero point of zero
     per_channel: bool = True
     unsigned_weights: bool = False  # uint8, with a zero point of 128
-    fast_weight_limit: int | None = None  # signed weights within this bound are faster than unsigned ones
+    paired_weights: bool = False  # the codes of two neighbouring input channels should add up to at most 128
     wide_bias: bool = True  # int64 biases beside int16 activations
     activation_scale: ScaleRule | None = None  # None allows any; it also holds for constants that are not weights
     weight_scale: ScaleRule | None = None

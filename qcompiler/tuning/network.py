@@ -11,6 +11,7 @@ import torch
 from qcompiler.ir import Array, Graph, Node, Precision, Quant, Tensor, ops
 from qcompiler.quantization.ranges import never_clipped
 from qcompiler.quantization.scale_groups import joined_groups
+from qcompiler.quantization.weight_pairs import code_bounds
 from qcompiler.rewrites.weight_rows import bias_of
 from qcompiler.target.target import Context
 from qcompiler.tuning.kernels import Kernels
@@ -43,7 +44,7 @@ class _Round(torch.autograd.Function):  # type: ignore[misc]
 class Layer:
     codes: torch.Tensor  # the weights in steps, before they are rounded
     steps: torch.Tensor
-    limit: int
+    bounds: tuple[torch.Tensor, torch.Tensor]  # of the codes
     bias: torch.Tensor
     shift: torch.Tensor  # of the bias, in `unit`s
     unit: float
@@ -52,7 +53,7 @@ class Layer:
     def operands(self) -> list[torch.Tensor]:
         weights = None if self.codes.requires_grad else self._settled
         if weights is None:
-            rounded = self.codes.detach().round().clamp_(-self.limit, self.limit)
+            rounded = self.codes.detach().round().clamp_(*self.bounds)
             weights = (self.codes - self.codes.detach() + rounded) * self.steps
         self._settled = None if self.codes.requires_grad else weights
         return [weights, self.bias + self.shift * self.unit]
@@ -113,9 +114,11 @@ class Network:
         steps = quant.scale.reshape([-1 if axis == quant.axis else 1 for axis in range(weights.ndim)])
         codes = np.rint(quant.dequantize(node.rounding.codes) / steps)
         start = codes + np.clip(weights / steps - codes, -_NEAR_A_TIE, _NEAR_A_TIE)
-        limit = (node.marks.get("_narrow_weights") and context.target.scheme.fast_weight_limit) or 127
+        low, high = (self.tensor(each.astype(np.float32)) for each in code_bounds(node, context.target.scheme, codes))
         latent, shift = self.tensor(start), self.tensor(0 * bias_of(node))
-        return Layer(latent, self.tensor(steps), limit, self.tensor(bias_of(node)), shift, _unit(node.output.quant))
+        return Layer(
+            latent, self.tensor(steps), (low, high), self.tensor(bias_of(node)), shift, _unit(node.output.quant)
+        )
 
     def _constant(self, node: Node, tensor: Tensor) -> torch.Tensor:
         if tensor not in self._constants:

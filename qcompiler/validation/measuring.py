@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from qcompiler.data.arrays import Loader
 from qcompiler.data.dataset import Dataset
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.samples import Samples
@@ -33,7 +34,7 @@ class Witness:
     """What else is learned while a file is measured, so that it need not run again."""
 
     card: Scorecard | None = None
-    milliseconds: float | None = None  # of its fastest run
+    times: Sequence[tuple[float, Loader]] = ()  # the milliseconds of each sample's run
 
 
 def measure(
@@ -58,7 +59,7 @@ def measure(
         )
         others = {name: tally.beside() for name, tally in tallies.items()}
         _count(others, pairs)
-    witness.milliseconds = min(times[: len(samples)], default=None)
+    witness.times = list(zip(times, samples.loaders))
     return list(map(_with_second_size, _scores(graph, tallies), _scores(graph, others)))
 
 

@@ -17,6 +17,7 @@ from qcompiler.tasks.score import TaskScore
 from qcompiler.tasks.scorecard import Scorecard
 from qcompiler.validation.examining import complete, final_score, with_part_names
 from qcompiler.validation.measuring import Witness, measure, run_file
+from qcompiler.validation.speed import Speed, speed_of
 
 FLOAT_DB = 30.0  # below this, a float file is noisy
 _ALIKE_DB = 3.0
@@ -30,7 +31,7 @@ class Validation:
     measured: tuple[OutputScore, ...] = ()
     drawn: bool = False  # on inputs that can show an integer file to be ruined, but not to be good
     task: TaskScore | None = None
-    milliseconds: float | None = None  # of its fastest run here, where that says something of its speed
+    speed: Speed | None = None
 
     @property
     def scores(self) -> tuple[OutputScore, ...]:
@@ -77,16 +78,17 @@ def validate(artifact: Artifact, graph: Graph, in_float: Graph, context: Context
     if bare is not graph:
         _run(artifact, bare, context, data.validation)
     verified = own and context.reference.stand_in is None
-    timed = witness.milliseconds if own and target.place is None else None  # a simulator's time is no device's
+    # A simulator's time is no device's.
+    speed = speed_of(witness, graph, context) if own and target.place is None else None
     if not data.real_validation and target.quantizes:
         basis = f"runs on {runtime}; synthetic inputs say nothing of its quality"
-        return Validation(verified, basis, scores, drawn=True, milliseconds=timed), context
+        return Validation(verified, basis, scores, drawn=True, speed=speed), context
     task = None
     if card and (witness.card or _simulation_holds(probed, graph, scores, context)):
         complete(card := witness.card or card, artifact, bare, context)
         task, scores = final_score(card, context), tuple(with_part_names(each, graph, card.task) for each in scores)
     basis = f"on {runtime}, over {_describe_samples(context)}"
-    return Validation(verified, basis, scores, task=task, milliseconds=timed), context
+    return Validation(verified, basis, scores, task=task, speed=speed), context
 
 
 def _simulation_holds(artifact: Artifact, graph: Graph, on_device: Sequence[OutputScore], context: Context) -> bool:

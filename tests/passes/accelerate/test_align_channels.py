@@ -9,14 +9,11 @@ from tests.models import build, fused_ops, model, run, samples
 def test_padded_channels_change_no_output(weights):
     source = model(
         "g (float[N,3,12,12] x) => (float[N,5,8,8] y) { c = Conv(x, first, b)  r = Relu(c)  y = Conv(r, last) }",
-        first=np.sign(np.random.default_rng(0).standard_normal((16, 3, 3, 3))),  # exact in 7 bits
+        first=(16, 3, 3, 3),
         b=(16,),
         last=(5, 16, 3, 3),
     )
-    passes = ["compensate-rounding"]  # which makes the weights signed
-    plain, aligned = (
-        build(source, "onnx-qdq", weights=weights, passes=p).data for p in (passes, [*passes, "align-channels"])
-    )
+    plain, aligned = (build(source, "onnx-qdq", weights=weights, disable_pass=p).data for p in (["align-channels"], []))
     shapes = [
         tuple(tensor.dims) for tensor in onnx.load_from_string(aligned).graph.initializer if len(tensor.dims) == 4
     ]

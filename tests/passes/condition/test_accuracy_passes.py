@@ -1,10 +1,9 @@
 import numpy as np
-import onnx
 import pytest
 
 from qcompiler.data.synthetic import dead_leaves
 from qcompiler.quantization.gptq import round_with_feedback
-from tests.models import build, fidelity, fused_ops, model, samples
+from tests.models import build, fidelity, model, samples
 from tests.passes.harness import graph_fidelity, run_until
 
 OUTLIERS = np.where(np.arange(32) % 16 == 0, 60.0, 1.0)
@@ -85,25 +84,14 @@ def test_feedback_beats_nearest_rounding_on_correlated_inputs(sweeps):
     rng = np.random.default_rng(0)
     inputs = rng.standard_normal((2, 100, 500)).cumsum(1)
     covariance, weights = inputs @ inputs.swapaxes(1, 2), rng.uniform(-60, 60, (2, 8, 100)).astype(np.float32)
-    codes = round_with_feedback(weights, covariance, 64, 0.001, sweeps)
-    assert np.abs(codes).max() <= 64 and np.array_equal(codes, np.rint(codes))
+    low, high = np.floor(weights) - 1, np.ceil(weights) + 2
+    codes = round_with_feedback(weights, covariance, (low, high), 0.001, sweeps)
+    assert (low <= codes).all() and (codes <= high).all() and np.array_equal(codes, np.rint(codes))
     assert np.square((codes - weights) @ inputs).sum() < np.square((np.rint(weights) - weights) @ inputs).sum() / 10
 
 
 def test_compensated_rounding_pays_on_the_real_kernels():
     assert gain(EDGES, "compensate-rounding", "tflite-int16x8", draw=smooth_images) > 3
-
-
-def weight_codes(data):
-    return max((onnx.numpy_helper.to_array(t) for t in onnx.load_from_string(data).graph.initializer), key=np.size)
-
-
-def test_qdq_weights_cannot_saturate_at_any_level():
-    data = [{"x": smooth_images(sample["x"])} for sample in samples(EDGES, 32)]
-    plain, compensated = (build(EDGES, "onnx-qdq", calibration=data, opt_level=level).data for level in (1, 2))
-    assert weight_codes(plain).dtype == np.uint8
-    assert weight_codes(compensated).dtype == np.int8 and np.abs(weight_codes(compensated)).max() <= 64
-    assert "QLinearConv" in fused_ops(plain) and "QLinearConv" in fused_ops(compensated)
 
 
 def test_drawn_images_serve_to_compensate_rounding():

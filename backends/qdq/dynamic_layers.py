@@ -1,0 +1,58 @@
+"""Layers with integer weights and float activations, spelt so that ONNX Runtime's fastest kernels take them.
+
+A bare DequantizeLinear before a float layer is slower than the float source: it runs on every call.
+"""
+
+import numpy as np
+
+from qcompiler.backend import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, rewrite
+
+_SMALLEST_PEAK = 1e-30
+# For an input that cannot go far below zero: the zero point, and the least peak at which it covers what lies below.
+_LOPSIDED = {"Relu": (0, _SMALLEST_PEAK), "Gelu": (32, 0.17 * 223 / 32)}
+
+
+def scales_its_input(node: Node) -> bool:
+    return node.op == "Linear" and node.precision is Precision.DYNAMIC and not node.marks.get("_float_inputs")
+
+
+def spell_dynamic_layers(graph: Graph) -> None:
+    scaled: dict[Tensor, tuple[Tensor, Tensor]] = {}
+
+    def spell(b: Builder, node: Node) -> Replacement:
+        if node.precision is not Precision.DYNAMIC or node.op not in ops.OUTPUT_CHANNEL_AXIS:
+            return None
+        if not scales_its_input(node):
+            return _in_float(b, node)
+        x, weights, bias = node.inputs[0], node.inputs[1], node.input(2)
+        if x not in scaled:
+            scaled[x] = _by_row(b, x)
+        rows, peaks = scaled[x]
+        product = b.Mul(b.Linear(rows, weights), peaks)
+        return b.Add(product, bias) if bias else product
+
+    rewrite(graph, spell)
+
+
+def _by_row(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row over its peak, in uint8; and the peaks. DynamicQuantizeLinear has one scale for loud and quiet rows."""
+    lopsided = _LOPSIDED.get(x.producer.op) if x.producer else None
+    zero_point, least = lopsided or (128, _SMALLEST_PEAK)
+    peaks = b.Max(b.ReduceMax(x if lopsided else b.Abs(x), [-1], keepdims=1), least)
+    rows = b.Mul(x, b.Reciprocal(peaks))
+    rows.quant, rows.storage = Quant.of(1 / (255 - zero_point), zero_point, np.uint8), np.dtype(np.uint8)
+    return rows, peaks
+
+
+def _in_float(b: Builder, node: Node) -> Replacement:
+    """Its weights as a Cast and a Mul, which runtimes fold as they load the file."""
+    (x, weights), bias, linear = node.inputs[:2], node.input(2), node.op == "Linear"
+    assert weights.quant is not None
+    stored = weights.array.T if linear else weights.array
+    axis = 1 if linear else weights.quant.axis or 0
+    codes = Tensor(b.fresh("weights"), stored.dtype, stored.shape)
+    real = b.Mul(b.cast(codes, np.float32), weights.quant.scale.reshape(-1, *[1] * (stored.ndim - axis - 1)))
+    codes.value = stored  # only now, or the builder would fold them
+    if not linear:
+        return b.again(node, x, real, bias)
+    return b.Add(b.MatMul(x, real), bias) if bias else b.MatMul(x, real)
