@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 import qcompiler  # noqa: F401 (before a test imports ONNX Runtime, so that its telemetry is off)
+
+os.environ["QCOMPILER_CACHE"] = "off"
 
 
 @pytest.fixture

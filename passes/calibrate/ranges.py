@@ -1,6 +1,7 @@
 """The calibration run."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,24 +23,12 @@ _SYNTHETIC_HEADROOM = 1.4  # photos drive a network harder than anything drawn
 @graph_pass("calibrate", Stage.CALIBRATE, needed_by=lambda options: f"--target {options.target}", order=10)
 def calibrate(graph: Graph, context: Context) -> None:
     """Stream the samples through the graph, and record ranges and the channels that weights read."""
-    interface = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
-    parts = {part.tensor for t in interface if (scored := graph.scored.get(t.name)) for part in scored.parts}
-    interface += [tensor for tensor in graph.values() if tensor.name in parts]
-    tensors = [*interface, *(t for node in graph.nodes if node.precision.static for t in ops.data_tensors(node))]
-    wanted = {t: _stand_in(t) for t in tensors if t.is_activation and t.pinned is None}
-    corrected = context.target.scheme.precision.static and (wanted or not context.data.synthetic)
-    weighted = [node for node in graph.nodes if corrected and _rounds_weights(node)]
-    taps: dict[Tensor, list[int | None]] = {}
-    for node in weighted:
-        taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
-    evened = [node for node in weighted if writes_to_int16(node)]
-    for node in evened:
-        taps.setdefault(node.output, []).append(ops.channel_axis(node))
-    ranks = {4, *(node.output.rank for node in weighted if ops.channel_axis(node) == 1)}
-    for tensor in map(_tapped, wanted.values()):
-        taps.setdefault(tensor, [1 if _has_channels(tensor, ranks) else None])
+    wanted, weighted, taps = _taps(graph, context, lambda node: node.precision)
     if not taps:
         return
+    # What a selector keeps in float is tapped too, so that the statistics serve a compile with another selector.
+    usual = context.target.scheme.precision
+    *_, more = _taps(graph, context, lambda node: usual if node.locked and usual.static else node.precision)
     data = context.data
     if data.assumed:
         require_ranges(context)
@@ -48,12 +37,12 @@ def calibrate(graph: Graph, context: Context) -> None:
             "--calib with real samples gives a more accurate file, and a score for it."
         )
     samples = data.fit if wanted else data.fit.spread(_SAMPLES_WITHOUT_RANGES)
-    listed: list[Tap] = list(dict.fromkeys((tensor, axis) for tensor, axes in taps.items() for axis in axes))
-    seen = observe(graph, listed, context.progress.track("calibrate", data.feeds(samples), len(samples)))
+    listed: list[Tap] = [(t, axis) for each in (more, taps) for t, axes in each.items() for axis in axes]
+    seen = observe(graph, list(dict.fromkeys(listed)), data, samples, context.progress)
     for node in weighted:
         channels = seen.get((node.inputs[0], ops.channel_axis(node)))
         node.channels = channels if channels and np.isfinite(channels.mean).all() else None
-    for node in evened:
+    for node in filter(writes_to_int16, weighted):
         channels = seen.get((node.output, ops.channel_axis(node)))
         node.written = channels if channels and np.isfinite(channels.mean).all() else None
     for tensor, source in wanted.items():
@@ -66,6 +55,29 @@ def calibrate(graph: Graph, context: Context) -> None:
             if source.producer and is_dynamic_softmax(source.producer):  # fewer terms would each be larger
                 found = replace(found, high=max(found.high, float(source.producer.op == "Softmax")), by_channel=None)
             tensor.observed = _with_headroom(source, found) if data.synthetic else found
+
+
+def _taps(
+    graph: Graph, context: Context, precision: Callable[[Node], Precision]
+) -> tuple[dict[Tensor, Tensor], list[Node], dict[Tensor, list[int | None]]]:
+    """The tensors that need a range, with their stand-ins; the layers that need channel means; and the axes to tap."""
+    interface = [t for t in (*graph.inputs, *graph.outputs) if t.storage is not None]
+    parts = {part.tensor for t in interface if (scored := graph.scored.get(t.name)) for part in scored.parts}
+    interface += [tensor for tensor in graph.values() if tensor.name in parts]
+    tensors = [*interface, *(t for node in graph.nodes if precision(node).static for t in ops.data_tensors(node))]
+    wanted = {t: _stand_in(t) for t in tensors if t.is_activation and t.pinned is None}
+    corrected = context.target.scheme.precision.static and (wanted or not context.data.synthetic)
+    layers = [node for node in graph.nodes if ops.has_weights(node) and node.inputs[1].pinned is None]
+    weighted = [node for node in layers if corrected and precision(node) is not Precision.FLOAT]
+    taps: dict[Tensor, list[int | None]] = {}
+    for node in weighted:
+        taps.setdefault(node.inputs[0], []).append(ops.channel_axis(node))
+    for node in filter(writes_to_int16, weighted):
+        taps.setdefault(node.output, []).append(ops.channel_axis(node))
+    ranks = {4, *(node.output.rank for node in weighted if ops.channel_axis(node) == 1)}
+    for tensor in map(_tapped, wanted.values()):
+        taps.setdefault(tensor, [1 if _has_channels(tensor, ranks) else None])
+    return wanted, weighted, taps
 
 
 def _tapped(tensor: Tensor) -> Tensor:
@@ -81,10 +93,6 @@ def _range(seen: Channels) -> Range:
     if not np.isfinite(seen.mean).all():
         return Range(-math.inf, math.inf)
     return Range(float(seen.low.min()), float(seen.high.max()), (seen.low, seen.high))
-
-
-def _rounds_weights(node: Node) -> bool:
-    return ops.has_weights(node) and node.precision is not Precision.FLOAT and node.inputs[1].pinned is None
 
 
 def _has_channels(tensor: Tensor, ranks: set[int]) -> bool:

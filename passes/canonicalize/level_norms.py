@@ -58,8 +58,8 @@ def _usual_peaks(graph: Graph, norms: list[Node], context: Context) -> dict[Node
         after.setdefault(x.inputs[0], []).extend(b.nodes)
         b.nodes = []
     insert(b.graph, {}, after)
-    samples, found = context.data.feeds(context.data.fit.spread(_STUDIED)), dict[Node, float]()
-    seen = observe(b.graph, [(tensor, None) for tensor in peaks.values()], samples) if peaks else {}
+    samples, found = context.data.fit.spread(_STUDIED), dict[Node, float]()
+    seen = observe(b.graph, [(tensor, None) for tensor in peaks.values()], context.data, samples) if peaks else {}
     for norm, tensor in peaks.items():
         if (rows := seen.get((tensor, None))) and rows.high.item() > _UNEVEN * (usual := rows.mean.item()):
             width = norm.inputs[0].typical_size / max(tensor.typical_size, 1)

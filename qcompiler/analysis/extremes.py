@@ -31,7 +31,7 @@ def finite_ranges(graph: Graph, tensors: Sequence[Tensor], data: Dataset, most: 
 
 def _ranges(graph: Graph, tensors: Sequence[Tensor], data: Dataset) -> dict[Tensor, Range]:
     ranges = dict.fromkeys(tensors, Range(0.0, 0.0))
-    seen = observe(graph, [(tensor, None) for tensor in tensors], data.feeds(data.fit)) if tensors else {}
+    seen = observe(graph, [(tensor, None) for tensor in tensors], data, data.fit) if tensors else {}
     for (tensor, _), values in seen.items():
         defined = not np.isnan(values.mean).any()
         ranges[tensor] = Range(values.low.item(), values.high.item()) if defined else Range(-np.inf, np.inf)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from qcompiler.analysis.reuse import Tap, reusable
+from qcompiler.analysis.reuse import Tap, kept_statistics
+from qcompiler.data.dataset import Dataset
 from qcompiler.data.inputs import Feeds
+from qcompiler.data.samples import Samples
 from qcompiler.ir import Array, Builder, Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Channels
 from qcompiler.ir.exporter import export
@@ -16,6 +18,7 @@ from qcompiler.ir.rewriting import insert
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.support.errors import UsageError, first_line
 from qcompiler.support.parallel import lanes_for, side_by_side, threads_for
+from qcompiler.support.progress import Progress
 
 
 def run_sample(session: Any, graph: Graph, index: int, feeds: Feeds) -> list[Array]:
@@ -58,9 +61,15 @@ def _reductions(b: Builder, x: Tensor, axis: int | None) -> list[Tensor]:
     return [added(op, x, *axes, keepdims=0) for op in ("ReduceMin", "ReduceMax", "ReduceMean")]
 
 
-@reusable
-def observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
+def observe(
+    graph: Graph, taps: Sequence[Tap], data: Dataset, samples: Samples, progress: Progress | None = None
+) -> dict[Tap, Channels]:
     """Statistics of each tap that was ever non-empty. A NaN or an infinity shows in the mean."""
+    feeds = (progress or Progress()).track("calibrate", data.feeds(samples), len(samples))
+    return kept_statistics(graph, taps, data, samples, partial(_observe, graph, taps, feeds))
+
+
+def _observe(graph: Graph, taps: Sequence[Tap], samples: Iterable[Feeds]) -> dict[Tap, Channels]:
     (probe, outputs), held = _with_reductions(graph, taps), working_bytes(graph)
     run = partial(run_sample, export(probe, outputs).session(threads=threads_for(held)), graph)
     lows, highs, totals, counts, sizes = np.float32(np.inf), np.float32(-np.inf), np.zeros(1), np.zeros(1), [0]

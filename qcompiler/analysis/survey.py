@@ -1,8 +1,9 @@
 """One run of each sample through the float graph, for histograms, gradients and covariances together."""
 
 import itertools
+import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from qcompiler.analysis.covariances import MOST_SAMPLES, Moments, Patches, add_p
 from qcompiler.analysis.gradients import Tracer
 from qcompiler.analysis.histograms import Counts, Histogram, count, rectified
 from qcompiler.analysis.output_weights import Stakes
+from qcompiler.analysis.reuse import Shelf, packed, unpacked
 from qcompiler.data.dataset import Dataset
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.samples import Samples
-from qcompiler.ir import Array, Graph, Node, Tensor
+from qcompiler.ir import Array, Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Covariance, Sensitivity
+from qcompiler.support.digests import chunks_digest
 from qcompiler.support.progress import Progress
 
 _FEWEST_WEIGHED, _MOST_WEIGHED = 4, 12  # samples, to see what varies in the outputs
@@ -31,6 +34,7 @@ class Questions:
     tensors: Mapping[Tensor, tuple[int, float]]  # each with its channel axis and its step
     layers: Sequence[Node] = ()
     stakes: Stakes | None = None
+    stakes_digest: str | None = ""  # None if nothing can tell them from others
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,29 @@ class _Sighting:
 
 
 def survey(graph: Graph, data: Dataset, questions: Questions, progress: Progress) -> Answers:
-    return _Survey(graph, data, questions, progress).run()
+    """Only what no earlier compile has answered is measured."""
+    scored = chunks_digest(pickle.dumps(astuple(each)) for each in graph.scored.values())
+    asked = questions.traced, questions.stakes_digest, data.guessed, scored
+    shelf = None if questions.stakes_digest is None else Shelf.of(graph, data, questions.samples, asked, ".survey")
+    arrays = shelf.read() if shelf else {}
+    tensors = {t: chunks_digest([repr((t.name, how)).encode()]) for t, how in questions.tensors.items()}
+    layers = {n: chunks_digest([n.output.name.encode(), n.channels.mean]) for n in questions.layers if n.channels}
+    known = Answers(
+        {tensor: found for tensor, label in tensors.items() if (found := unpacked(Sensitivity, label, arrays))},
+        {node: sums for node, label in layers.items() if (sums := unpacked(Covariance, label, arrays))},
+    )
+    left = replace(
+        questions,
+        tensors={tensor: how for tensor, how in questions.tensors.items() if tensor not in known.sensitivities},
+        layers=[node for node in questions.layers if node not in known.covariances],
+    )
+    if not (left.tensors or left.layers):
+        return known
+    new = _Survey(graph, data, left, progress).run()
+    if shelf:
+        records = {tensors[tensor]: found for tensor, found in new.sensitivities.items()}
+        shelf.write({**arrays, **packed(records), **packed({layers[n]: c for n, c in new.covariances.items() if c})})
+    return Answers(known.sensitivities | new.sensitivities, known.covariances | new.covariances)
 
 
 class _Survey:
@@ -60,7 +86,10 @@ class _Survey:
         self.few, rest = questions.samples.split(min(questions.traced, affordable))
         self.rest = Samples(tuple(rest.loaders[index] for index in np.random.default_rng(0).permutation(len(rest))))
         self.with_patches = min(len(questions.samples), MOST_SAMPLES)
-        self.histograms = {tensor: Histogram() for tensor in questions.tensors}
+        # The same tensors tell when to stop, whatever was asked.
+        ends = (*(node.inputs[0] for node in graph.nodes if ops.has_weights(node)), *graph.outputs)
+        self.watched = [t for t in dict.fromkeys(ends) if t.is_activation] if len(self.rest) > 2 * _ROUND else []
+        self.histograms = {tensor: Histogram() for tensor in (*questions.tensors, *self.watched)}
         self.moments = {node: Moments(node, self.with_patches) for node in questions.layers}
 
     def run(self) -> Answers:
@@ -77,7 +106,7 @@ class _Survey:
         for sighting in self.tracer.each(self._traced, self._feeds("sensitivity", self.few)):
             self._add(sighting)
         return Answers(
-            {tensor: histogram.summary() for tensor, histogram in self.histograms.items()},
+            {tensor: self.histograms[tensor].summary() for tensor in self.questions.tensors},
             {node: sums.finish() for node, sums in self.moments.items()},
         )
 
@@ -87,12 +116,8 @@ class _Survey:
         for done, sighting in enumerate(self.tracer.each(self._forward, self._feeds("histograms", self.rest)), 1):
             self._add(sighting)
             yield sighting.outputs
-            if (
-                done % _ROUND == 0
-                and self.with_patches - _ROUND <= done + len(self.few)
-                and len(self.rest) > 2 * _ROUND
-            ):
-                before, tails = tails, np.array([histogram.tail() for histogram in self.histograms.values()])
+            if self.watched and done % _ROUND == 0 and self.with_patches - _ROUND <= done + len(self.few):
+                before, tails = tails, np.array([self.histograms[tensor].tail() for tensor in self.watched])
                 if before is not None and np.sum(abs(tails - before) <= 1) >= _SETTLED_SHARE * len(tails):
                     return
 
@@ -128,9 +153,9 @@ class _Survey:
         self, sighting: _Sighting, tensor: Tensor, values: Activations, gradient: Array | None, index: int
     ) -> Counts:
         if gradient is None and (relu := tensor.made_by("Relu")):
-            x = relu.inputs[0]
-            return rectified(sighting.counts.get(x) or count(values[x], None, 0, 0, index))
-        return count(values[tensor], gradient, *self.questions.tensors[tensor], index)
+            known = sighting.counts.get(x := relu.inputs[0])
+            return rectified(known if known and not known.effects else count(values[x], None, 0, 0, index))
+        return count(values[tensor], gradient, *self.questions.tensors.get(tensor, (0, 0.0)), index)
 
     def _add(self, sighting: _Sighting) -> None:
         for tensor, counts in sighting.counts.items():

@@ -1,10 +1,8 @@
 """Cache keys: digests of everything that a job's files are known to depend on before it runs."""
 
-import hashlib
 import importlib.metadata
 import importlib.util
 import json
-import platform
 import re
 import sysconfig
 from collections.abc import Iterable, Mapping
@@ -13,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from qcompiler.batch.job import Job
-from qcompiler.data.listing import sample_files
-from qcompiler.report.libraries import own_libraries, plugins_of
+from qcompiler.report.libraries import plugins_of
 from qcompiler.report.page import is_page
 from qcompiler.report.provenance import DATA_OPTIONS, ROLES, files_by_role, provenance_json
+from qcompiler.report.toolchain import compiler_digest, compiler_folders, json_digest, locations, source_digests
 from qcompiler.support.digests import file_digest
-from qcompiler.support.version import VERSION
 from qcompiler.validation.gates import GATES
 
 _CALLED = {"source": "the model", "external_data": "the model's external data", "task": "the task's code"}
@@ -35,7 +32,7 @@ class Recipe:
 
     @property
     def key(self) -> str:
-        return _digest(asdict(self))
+        return json_digest(asdict(self))
 
     def changes_since(self, last: "Recipe") -> list[str]:
         options = [
@@ -61,7 +58,7 @@ def recipe_of(job: Job) -> Recipe:
     """Raises CompileError or OSError if an input cannot be read."""
     options, files = job.options, files_by_role(job.model, job.options, job.folder)
     provenance = provenance_json({role: each.digest() for role, each in files.items()}, job.model, options)
-    code = {"qcompiler's source": _compiler()}
+    code = {"qcompiler's source": compiler_digest()}
     code |= {f"the plugin for '{entry.name}'": _plugin(entry) for entry in plugins_of(options)}
     unkeyed = unkeyed_options(job)
     keyed = {name: value for name, value in options.as_json().items() if name not in unkeyed}
@@ -95,11 +92,6 @@ def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]
     return [name for name in {**first, **second} if first.get(name) != second.get(name)]
 
 
-def toolchain() -> str:
-    """What calibration depends on, once the graph and the samples are given."""
-    return _digest([_compiler(), own_libraries(), platform.system(), platform.machine()])
-
-
 def toolchain_paths(distributions: Iterable[str]) -> list[Path]:
     """Where the code of these libraries is, with qcompiler's and Python's own."""
     libraries = {
@@ -109,20 +101,7 @@ def toolchain_paths(distributions: Iterable[str]) -> list[Path]:
         if len(file.parts) == 2 and file.name == "__init__.py"
     }
     standard = Path(sysconfig.get_path("stdlib")).iterdir()
-    return [*_compiler_folders(), *libraries, *(path for path in standard if not path.name.endswith("-packages"))]
-
-
-def _compiler_folders() -> list[Path]:
-    return [folder for part in ("", ".passes", ".backends") for folder in _locations(f"qcompiler{part}")]
-
-
-def _compiler() -> str:
-    """Its source counts too, since a checkout changes under one version."""
-    return _digest([VERSION, [_sources(folder) for folder in _compiler_folders()]])
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+    return [*compiler_folders(), *libraries, *(path for path in standard if not path.name.endswith("-packages"))]
 
 
 def _plugin(entry: importlib.metadata.EntryPoint) -> str:
@@ -137,24 +116,11 @@ def _plugin(entry: importlib.metadata.EntryPoint) -> str:
             else ()
         )
         installed = {str(file): file_digest(path) for file in files if (path := Path(file.locate())).is_file()}
-    return _digest([entry.value, installed, [_sources(path) for name in sorted(packages) for path in _locations(name)]])
+    return json_digest(
+        [entry.value, installed, [source_digests(path) for name in sorted(packages) for path in locations(name)]]
+    )
 
 
 def _is_installers(file: importlib.metadata.PackagePath) -> bool:
     script = file.parts[0] == ".." and file.parent.name in ("bin", "Scripts")
     return script or file.suffix in (".pyc", ".pth") or bool(re.search(r"\.dist-info$|^__editable__", file.parts[0]))
-
-
-def _locations(name: str) -> list[Path]:
-    """A package's folder, each one of a namespace package, or a lone module's file."""
-    spec = importlib.util.find_spec(name)
-    if spec is None:
-        return []
-    if spec.origin is None:
-        return [path for path in map(Path, spec.submodule_search_locations or ()) if path.is_dir()]
-    return [Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)]
-
-
-def _sources(package: Path) -> list[tuple[str, str]]:
-    files = (file for file in sample_files(package) if "__pycache__" not in file.parts)
-    return [(file.relative_to(package).as_posix(), file_digest(file)) for file in files]

@@ -12,11 +12,12 @@ from typing import Any, Protocol
 from qcompiler.batch.cache import REPORT, Cache, Entry, blocks
 from qcompiler.batch.figures import Figures
 from qcompiler.batch.job import Job
-from qcompiler.batch.keys import recipe_of, toolchain
+from qcompiler.batch.keys import recipe_of
 from qcompiler.batch.outcome import Outcome, Status
 from qcompiler.batch.plan import Plan, plan_job
 from qcompiler.batch.verdict import Verdict, judge, reports
 from qcompiler.driver.destinations import check_writes, model_uses
+from qcompiler.report.toolchain import toolchain
 from qcompiler.support.digests import chunks_digest, file_digest, holds
 from qcompiler.support.errors import CompileError, as_failure
 from qcompiler.support.files import scratch_folder, write_paths

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from qcompiler.analysis.reuse import reusing_statistics
+from qcompiler.analysis.store import Store, keeping_analyses
 from qcompiler.batch import loaded_files
 from qcompiler.batch.cache import REPORT
 from qcompiler.batch.figures import Figures
@@ -31,7 +31,7 @@ def answer(request: dict[str, Any], staged: Path) -> dict[str, Any]:
     has_own_task = options.task not in (None, "none", *BUILT_IN)
     read = loaded_files.watch() if has_own_task or plugins_of(options) else None
     try:
-        with reusing_statistics(statistics, request["toolchain"], request["mode"]):
+        with keeping_analyses(Store(statistics, lambda: request["toolchain"], request["mode"])):
             result, findings = compile_unjudged(model, options, folder=staged)
             result.save(staged / settings["output"])
             if options.report:

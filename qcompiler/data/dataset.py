@@ -1,14 +1,15 @@
 """The samples of a compile: those that the passes fit to, and those held out to score the file."""
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from qcompiler.data.arrays import Loader
 from qcompiler.data.inputs import Feeds, Input
 from qcompiler.data.labels.indexes import is_yolo_data
 from qcompiler.data.reading import DEFAULT_MOST, read_samples
@@ -38,6 +39,7 @@ class Dataset:
     scored_from: Any = None  # the data that `validation` was read from, and may hold labels, if it is not --calib's
     held_out: bool = False  # `validation` was taken out of --calib
     steering: set[bytes] = field(default_factory=set)  # digests of the samples that a search has used
+    _digests: dict[Loader, bytes] = field(default_factory=dict)
 
     @property
     def synthetic(self) -> bool:
@@ -72,7 +74,7 @@ class Dataset:
 
     def mark_seen(self, samples: Samples) -> None:
         """These steered a choice, so a score on them may flatter."""
-        self.steering.update(map(sample_digest, samples))
+        self.steering.update(self.digests(samples))
 
     def count_seen(self) -> int:
         """The scored samples that steered a choice, or that `fit` holds too, under whatever name."""
@@ -82,13 +84,22 @@ class Dataset:
     def count_distinct(self) -> int:
         return len(set(self.validation_digests))
 
-    @cached_property
-    def fit_digests(self) -> list[bytes]:
-        return list(map(sample_digest, self.fit))
+    def digests(self, samples: Samples) -> list[bytes]:
+        self._digests.update({load: sample_digest(load()) for load in samples.loaders if load not in self._digests})
+        return [self._digests[load] for load in samples.loaders]
 
-    @cached_property
+    def digest(self, samples: Samples) -> bytes:
+        """Of what the graph is fed. The first sample shows how all are adapted."""
+        adapted = map(sample_digest, itertools.islice(self.feeds(samples), 1))
+        return hashlib.sha256(b"".join([*adapted, *self.digests(samples)])).digest()
+
+    @property
+    def fit_digests(self) -> list[bytes]:
+        return self.digests(self.fit)
+
+    @property
     def validation_digests(self) -> list[bytes]:
-        return list(map(sample_digest, self.validation))
+        return self.digests(self.validation)
 
 
 def load_dataset(model_inputs: Sequence[Input], options: Options, scratch: Path, precision: Precision) -> Dataset:

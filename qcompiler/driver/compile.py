@@ -1,9 +1,11 @@
 """One compile, from a model and options to a verified result."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from qcompiler.analysis.store import keeping_analyses, users_store
 from qcompiler.data.dataset import load_dataset
 from qcompiler.data.image_flags import check_image_flags, with_implied_flags
 from qcompiler.driver.destinations import check_compile
@@ -22,6 +24,7 @@ from qcompiler.options.table import Options
 from qcompiler.report.advice import advise
 from qcompiler.report.provenance import Provenance
 from qcompiler.report.ruin import describe_broken_promise, describe_ruin
+from qcompiler.report.toolchain import toolchain
 from qcompiler.scoring.reference import Reference
 from qcompiler.scoring.remembered import Remembered
 from qcompiler.support.files import scratch_folder
@@ -50,7 +53,8 @@ def compile_unjudged(
     progress, target = progress or Progress(), configured_target(options)
     passes = choose_passes(target, options)
     inputs = check_compile(model, options, target, folder)
-    with scratch_folder() as scratch, doubting_plugins(options), one_blas_thread():
+    store = users_store(cache(toolchain))
+    with scratch_folder() as scratch, doubting_plugins(options), one_blas_thread(), keeping_analyses(store):
         with progress.step("load"):
             graph, context = prepare(model, options, target, scratch)
             provenance = Provenance(model, context)

@@ -20,9 +20,8 @@ class Sensitivities:
     dynamic: bool = False  # it also covers layers that have no static scales
 
     def compute(self, graph: Graph, context: Context, layers: Sequence[Node] = ()) -> None:
-        samples = context.data.fit.spread(self.samples)
-        stakes = context.exam.stakes if context.exam and context.exam.trusted and not context.data.synthetic else None
-        measure_sensitivity(graph, context.data, samples, context.progress, self.traced, self.dynamic, stakes, layers)
+        data, samples = context.data, context.data.fit.spread(self.samples)
+        measure_sensitivity(graph, data, samples, context.progress, self.traced, self.dynamic, context.exam, layers)
 
     def drop(self, graph: Graph) -> None:
         for tensor in graph.values():

@@ -12,7 +12,7 @@ from qcompiler.tasks.registry import GROUP as TASK_GROUP
 
 # Whatever qcompiler requires counts for every compile, unless it is named here.
 _IDLE_EXTRAS = {"dask", "dev"}
-_IDLE = {"packaging", "rich"}
+_IDLE = {"packaging", "platformdirs", "rich", "threadpoolctl"}
 _FOR_PYTORCH = {"onnxscript", "torch"}
 _FOR_TFLITE = {"ai-edge-litert", "ethos-u-vela", "flatbuffers", "tflite", "tflite-micro"}
 

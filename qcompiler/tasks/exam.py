@@ -18,6 +18,7 @@ from qcompiler.ir import Graph, Tensor, ops
 from qcompiler.options.table import Options
 from qcompiler.scoring.reference import Reference
 from qcompiler.scoring.simulation import CannotCompare
+from qcompiler.support.digests import chunks_digest
 from qcompiler.support.errors import UsageError, listing
 from qcompiler.tasks.registry import BUILT_IN, blamed_on, load_task
 from qcompiler.tasks.task import Model, Task, Unsuitable
@@ -50,6 +51,14 @@ class Exam:
         with suppress(Unsuitable), blamed_on(type(self.task)):
             return self.task.stakes({name: outputs[name] for name in self.task.model.examples}, inputs)
         return {}
+
+    def task_digest(self) -> str | None:
+        """Of all that a built-in task is made from. Nothing can say what a user's own depends on."""
+        if type(self.task) not in BUILT_IN.values():
+            return None
+        model = self.task.model
+        facts = repr((self.task.name, [each.name for each in model.inputs], replace(model, inputs=(), examples={})))
+        return chunks_digest([facts.encode(), *(y for ys in model.examples.values() for y in ys if y.dtype != object)])
 
     def affordable(self, multiplies: int) -> "Exam":
         """With no more samples than a model of this size can be run on at little cost, the held-out ones aside."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from qcompiler.analysis.reuse import read_statistics
+from qcompiler.analysis.reuse import statistics_in
+from qcompiler.analysis.store import read_archive
 from qcompiler.batch.cache import Cache
 from qcompiler.options.config import gather_options
 from tests.batch.support import build, project
@@ -53,7 +54,7 @@ def test_a_cache_is_still_read():
     (job,) = cache.folder("jobs").iterdir()
     assert list(cache.find(job.stem).files) == ["a.qdq.onnx"]
     (statistics,) = cache.folder("statistics").iterdir()
-    channels = read_statistics(statistics)[0]
+    channels = statistics_in(read_archive(statistics))[0]
     assert channels.low.shape == (3,) and (channels.low < channels.mean).all() and (channels.mean < channels.high).all()
 
 
