@@ -9,6 +9,7 @@ from qcompiler.passes.canonicalize.fold_shuffles import fold_shuffles
 from qcompiler.passes.canonicalize.narrow_ports import narrow_ports
 from qcompiler.passes.canonicalize.steady_norms import steady_norms
 from qcompiler.passes.canonicalize.subpixel import subpixel_convolutions
+from qcompiler.passes.condition.balance_rows import balance_rows
 from qcompiler.passes.layout.four_axes import four_axes
 from qcompiler.passes.legalize.fit_half import fit_half
 from qcompiler.passes.legalize.hoist_clamps import hoist_clamps
@@ -16,5 +17,5 @@ from qcompiler.passes.legalize.saturate_masks import saturate_masks
 
 _SHARED = (fold_shuffles, convolve_before_upsampling, hoist_clamps, tile_broadcasts)
 XNNPACK_PASSES = (*_SHARED, widen_taps, stay_delegated)
-ONNX_RUNTIME_PASSES = (subpixel_convolutions, *_SHARED, align_channels)
+ONNX_RUNTIME_PASSES = (subpixel_convolutions, *_SHARED, balance_rows, align_channels)
 GPU_PASSES = (*_SHARED, narrow_ports, steady_norms, saturate_masks, fit_half, four_axes)

@@ -8,8 +8,6 @@ import numpy as np
 from qcompiler.backend import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, rewrite
 
 _SMALLEST_PEAK = 1e-30
-# For an input that cannot go far below zero: the zero point, and the least peak at which it covers what lies below.
-_LOPSIDED = {"Relu": (0, _SMALLEST_PEAK), "Gelu": (32, 0.17 * 223 / 32)}
 
 
 def scales_its_input(node: Node) -> bool:
@@ -26,19 +24,26 @@ def spell_dynamic_layers(graph: Graph) -> None:
             return _in_float(b, node)
         x, weights, bias = node.inputs[0], node.inputs[1], node.input(2)
         if x not in scaled:
-            scaled[x] = _by_row(b, x)
+            scaled[x] = _by_row(b, x, node.marks.get("_row_zero_point", 128))
         rows, peaks = scaled[x]
         product = b.Mul(b.Linear(rows, weights), peaks)
         return b.Add(product, bias) if bias else product
 
     rewrite(graph, spell)
+    rewrite(graph, _unfused_residual)
 
 
-def _by_row(b: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
+def _unfused_residual(b: Builder, node: Node) -> Replacement:
+    """ONNX Runtime would fuse an Add with the norm after it, into a kernel that is several times slower than both."""
+    normalized = node.op == "Add" and any(each.op == "LayerNormalization" for each in node.output.consumers)
+    plain = not any(tensor.quant for tensor in node.tensors) and node.output.dtype == np.float32
+    return b.Sum(*node.inputs) if normalized and plain else None
+
+
+def _by_row(b: Builder, x: Tensor, zero_point: int) -> tuple[Tensor, Tensor]:
     """Each row over its peak, in uint8; and the peaks. DynamicQuantizeLinear has one scale for loud and quiet rows."""
-    lopsided = _LOPSIDED.get(x.producer.op) if x.producer else None
-    zero_point, least = lopsided or (128, _SMALLEST_PEAK)
-    peaks = b.Max(b.ReduceMax(x if lopsided else b.Abs(x), [-1], keepdims=1), least)
+    above, below = (reduce(x, [-1], keepdims=1) for reduce in (b.ReduceMax, b.ReduceMin))
+    peaks = b.Max(above, b.Mul(below, (zero_point - 255) / zero_point), _SMALLEST_PEAK)
     rows = b.Mul(x, b.Reciprocal(peaks))
     rows.quant, rows.storage = Quant.of(1 / (255 - zero_point), zero_point, np.uint8), np.dtype(np.uint8)
     return rows, peaks

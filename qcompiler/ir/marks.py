@@ -11,6 +11,7 @@ class Marks(TypedDict, total=False):
     _adjoint: bool
     _float_join: bool
     _float_inputs: bool
+    _row_zero_point: int
     _saturating: bool
     _growing: bool
     _even: bool

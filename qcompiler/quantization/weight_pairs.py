@@ -15,8 +15,11 @@ _LARGEST_CODE, _LARGEST_SUM = 127, 128
 def is_paired(node: Node, scheme: Scheme) -> bool:
     if not scheme.paired_weights or node.op == "ConvTranspose" or ops.is_channelwise(node):
         return False
-    scaled = node.precision is Precision.DYNAMIC and node.op == "Linear" and not node.marks.get("_float_inputs")
-    return scaled or node.precision is Precision.INT8
+    return scales_its_rows(node) or node.precision is Precision.INT8
+
+
+def scales_its_rows(node: Node) -> bool:
+    return node.op == "Linear" and node.precision is Precision.DYNAMIC and not node.marks.get("_float_inputs")
 
 
 def pair_sums(weights: Array) -> Array:
