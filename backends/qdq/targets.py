@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qcompiler.backend import ONNX_RUNTIME_PASSES, Costs, Precision, Runner, Scheme, Target, standard_passes
 from qcompiler.backends.qdq.biases import float_gemm_biases
+from qcompiler.backends.qdq.costs import COSTS
 from qcompiler.backends.qdq.emit import emit, emit_for_cpu
 from qcompiler.backends.qdq.file_format import ONNX, ONNX_RUNTIME
 from qcompiler.backends.qdq.float_layers import isolate_float_layers
@@ -28,13 +29,7 @@ QDQ = Target(
     runner=ONNX_RUNTIME,
     file_format=ONNX,
     scheme=Scheme(unsigned=True, paired_weights=True, wide_bias=False),
-    # A raised convolution runs in float whatever its weights, and in another layout than its integer neighbours.
-    costs=Costs(
-        multiply={Precision.INT8: 0.005, Precision.DYNAMIC: 0.03, Precision.FLOAT: 0.024, Precision.INT16: 0.028},
-        element={Precision.INT8: 0.25, Precision.DYNAMIC: 0.5, Precision.FLOAT: 0.5, Precision.INT16: 2.0},
-        conversion=0.6,
-        depthwise=0.006,
-    ),
+    costs=COSTS,
     decompositions={"Conv": [add_bias_apart]},
     options=frozenset({"opset"}),
     configure=at_opset,

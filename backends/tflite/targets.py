@@ -6,7 +6,6 @@ from functools import partial
 
 from qcompiler.backend import (
     XNNPACK_PASSES,
-    Costs,
     OpRule,
     Options,
     Precision,
@@ -16,6 +15,7 @@ from qcompiler.backend import (
     standard_passes,
 )
 from qcompiler.backends.tflite.adjoint import adjoint_products
+from qcompiler.backends.tflite.costs import COSTS
 from qcompiler.backends.tflite.emit import emit, too_new
 from qcompiler.backends.tflite.file_format import LITERT, TFLITE
 from qcompiler.backends.tflite.half import store_half
@@ -26,16 +26,6 @@ from qcompiler.backends.tflite.versions import OLDEST
 
 _OWN_PASSES = (*XNNPACK_PASSES, adjoint_products, tabulate_steep)
 _PER_CHANNEL_DYNAMIC_LINEAR = (2, 17)
-# Fitted to XNNPACK on a CPU with int8 dot products. Without them float is relatively cheaper, so budgets hold.
-_COSTS = Costs(
-    multiply={Precision.INT8: 0.0046, Precision.DYNAMIC: 0.005, Precision.FLOAT: 0.022, Precision.INT16: 0.6},
-    element={Precision.INT8: 0.17, Precision.DYNAMIC: 0.4, Precision.FLOAT: 0.2, Precision.INT16: 2.0},
-    conversion=0.2,
-    layer_output=0.15,
-    dynamic_pixel=30.0,
-    depthwise=0.006,
-    tables=True,
-)
 
 
 def _uint8_rules() -> Mapping[str, OpRule]:
@@ -67,7 +57,7 @@ INT8 = Target(
     emit=emit,
     runner=LITERT,
     file_format=TFLITE,
-    costs=_COSTS,
+    costs=replace(COSTS, tables=True),
     options=frozenset({"consumer", "runtime_version"}),
     configure=_for_runtime,
 )
