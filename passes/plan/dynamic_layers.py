@@ -125,8 +125,10 @@ def _measured(graph: Graph, layers: list[Node], context: Context) -> dict[Node, 
     likely = list(filter(None, [context.data.fit, context.data.second_guess()]))
 
     def trace(index: int, values: Activations) -> dict[Node, tuple[float, float]]:
-        reached = ((writers[t], g) for t, g in tracer.backward(values, index) if t in writers and g.size)
-        return {node: _noise(node, values[node.inputs[0]], gradient, context) for node, gradient in reached}
+        reached = ((writers[t], g) for t, g in tracer.backward(values, index) if t in writers)
+        return {
+            node: _noise(node, values[node.inputs[0]], g, context) for node, g in reached if g is not None and g.size
+        }
 
     for samples in (each.spread(_TRACED // len(likely)) for each in likely):
         sums = {node: np.zeros(2) for node in layers}

@@ -22,6 +22,15 @@ def is_derived(tensor: Tensor) -> bool:
 class Activations:
     def __init__(self, tapped: Iterable[tuple[Tensor, Array]]) -> None:
         self._held, self._recent = dict(tapped), deque[tuple[Tensor, Array]](maxlen=_RECENT)
+        self._shapes: dict[Tensor, tuple[int, ...]] = {}
+
+    def shape(self, tensor: Tensor) -> tuple[int, ...]:
+        return self._shapes[tensor] if tensor in self._shapes else self[tensor].shape
+
+    def release(self, tensor: Tensor) -> None:
+        """Only its shape will be asked for again."""
+        if tensor in self._held:
+            self._shapes[tensor] = self._held.pop(tensor).shape
 
     def __getitem__(self, tensor: Tensor) -> Array:
         if tensor in self._held:

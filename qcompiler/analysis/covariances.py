@@ -14,11 +14,11 @@ from qcompiler.ir.annotations import Covariance
 from qcompiler.rewrites.weight_rows import as_rows
 from qcompiler.support.progress import Progress
 
-_WIDEST = 1152  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
+_WIDEST = 768  # a longer row is cut into pieces that are rounded apart; more costs time and overfits
 _MOST_PRODUCTS = 2 << 20  # in all of a layer's covariances, so a very long row gets shorter pieces
 _PATCHES = 8192
 _SMALL = 128  # inputs in a whole patch; such a layer can afford more patches
-MOST_SAMPLES = 48
+MOST_SAMPLES = 32
 _BATCH = 160  # patches that wait for one large product, which is far faster than many small ones
 
 Patches = tuple[Array, Array]  # about the mean and times the roots of their weights; and those roots
@@ -44,7 +44,7 @@ class Moments:
     @np.errstate(over="ignore", invalid="ignore")  # a layer whose sums overflow is rounded to nearest
     def draw(self, values: Activations, seed: int, importance: Array | None = None) -> Patches | None:
         """Some of one sample's patches. `importance` is how much each output position counts, if they differ."""
-        node, shape = self.node, values[self.node.output].shape
+        node, shape = self.node, values.shape(self.node.output)
         places = math.prod(shape) // shape[ops.channel_axis(node)]
         if not (places and values[node.inputs[0]].size):
             return None
@@ -104,7 +104,7 @@ def weighted_covariances(
     def draw(index: int, values: Activations) -> dict[Node, Patches | None]:
         drawn = {}
         for tensor, gradient in tracer.backward(values, index):
-            if (node := writers.get(tensor)) and gradient.any():
+            if (node := writers.get(tensor)) and gradient is not None and gradient.any():
                 # The root tempers it, or a few positions would be all that the weights are fitted to.
                 importance = np.sqrt(np.square(gradient, dtype=np.float64).sum(ops.channel_axis(node)).ravel())
                 drawn[node] = moments[node].draw(values, index, importance / importance.mean())

@@ -79,7 +79,7 @@ def depthwise_derivative(node: Node) -> Derivative | None:
         [onnx.ValueInfoProto(name="x")],
         [onnx.numpy_helper.from_array(flipped, "w")],
     )
-    session = open_session(protos.model_proto(graph, schemas.OPSET))
+    session = open_session(protos.model_proto(graph, schemas.OPSET), arena=False)
 
     def derivative(node: Node, g: Array, *_: Any) -> list[Array]:
         if max(window.strides) > 1:

@@ -57,8 +57,10 @@ class Tracer:
     def weigh(self, outputs: Iterable[Feeds]) -> None:
         self.weights = OutputWeights(self.graph, outputs, self.guessed, self.stakes)
 
-    def backward(self, values: Activations, seed: int, inputs: Feeds | None = None) -> Iterator[tuple[Tensor, Array]]:
-        """Each activation that reaches an output, with its gradient, from the last to the first.
+    def backward(
+        self, values: Activations, seed: int, inputs: Feeds | None = None
+    ) -> Iterator[tuple[Tensor, Array | None]]:
+        """Each activation from the last to the first, with its gradient if it reaches an output. It is then released.
 
         A task's stakes need the `inputs`, as the source takes them.
         """
@@ -73,15 +75,16 @@ class Tracer:
             )
         for node in reversed(self.graph.nodes):
             given = {tensor: gradients.pop(tensor) for tensor in node.outputs if tensor in gradients}
-            if not given:
-                continue
-            yield from given.items()
+            results = [tensor for tensor in node.outputs if tensor.name and tensor.value is None]
+            yield from ((tensor, given.get(tensor)) for tensor in results)
             with np.errstate(all="ignore"):
-                for tensor, gradient in zip(node.inputs, self._through(node, given, values, rng)):
+                for tensor, gradient in zip(node.inputs, self._through(node, given, values, rng) if given else ()):
                     if gradient is not None and tensor.is_activation:
                         gradient = _finite(gradient)
                         gradients[tensor] = gradients[tensor] + gradient if tensor in gradients else gradient
-        yield from gradients.items()
+            for tensor in results:
+                values.release(tensor)
+        yield from ((tensor, gradients.get(tensor)) for tensor in self.graph.inputs)
 
     def _through(
         self, node: Node, given: Gradients, values: Activations, rng: np.random.Generator

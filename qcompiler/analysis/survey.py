@@ -19,12 +19,13 @@ from qcompiler.data.samples import Samples
 from qcompiler.ir import Array, Graph, Node, Tensor, ops
 from qcompiler.ir.annotations import Covariance, Sensitivity
 from qcompiler.support.digests import chunks_digest
+from qcompiler.support.heap import return_free_memory
 from qcompiler.support.progress import Progress
 
 _FEWEST_WEIGHED, _MOST_WEIGHED = 4, 12  # samples, to see what varies in the outputs
 _TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
-_ROUND = 16  # samples between two looks at whether the histograms have settled
-_SETTLED_SHARE = 0.95  # of the tensors, whose tails moved by at most a bin
+_ROUND = 10  # samples between two looks at whether the histograms have settled
+_SETTLED_SHARE, _SETTLED_BINS = 0.8, 2  # of the tensors, whose tails moved by at most 6%, or half a decibel
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def survey(graph: Graph, data: Dataset, questions: Questions, progress: Progress
     if not (left.tensors or left.layers):
         return known
     new = _Survey(graph, data, left, progress).run()
+    return_free_memory()
     if shelf:
         records = {tensors[tensor]: found for tensor, found in new.sensitivities.items()}
         shelf.write({**arrays, **packed(records), **packed({layers[n]: c for n, c in new.covariances.items() if c})})
@@ -98,9 +100,7 @@ class _Survey:
         if self.few and len(self.rest) >= len(self.few) / 2 >= _FEWEST_WEIGHED:
             self.tracer.weigh(itertools.islice(outputs, _MOST_WEIGHED))
         elif self.few:
-            self.tracer.weigh_outputs(
-                self.data.feeds(self.questions.samples.spread(max(len(self.few), _FEWEST_WEIGHED)))
-            )
+            self.tracer.weigh_outputs(self.data.feeds(self.questions.samples.spread(_FEWEST_WEIGHED)))
         for _ in outputs:
             pass
         for sighting in self.tracer.each(self._traced, self._feeds("sensitivity", self.few)):
@@ -118,7 +118,7 @@ class _Survey:
             yield sighting.outputs
             if self.watched and done % _ROUND == 0 and self.with_patches - _ROUND <= done + len(self.few):
                 before, tails = tails, np.array([self.histograms[tensor].tail() for tensor in self.watched])
-                if before is not None and np.sum(abs(tails - before) <= 1) >= _SETTLED_SHARE * len(tails):
+                if before is not None and np.sum(abs(tails - before) <= _SETTLED_BINS) >= _SETTLED_SHARE * len(tails):
                     return
 
     def _feeds(self, label: str, samples: Samples) -> Iterable[Feeds]:
@@ -131,13 +131,10 @@ class _Survey:
         return sighting
 
     def _traced(self, index: int, values: Activations) -> _Sighting:
-        sighting, unreached = _Sighting(), dict.fromkeys(self.tracer.tensors)
+        sighting = _Sighting()
         inputs = self.few.loaders[index]() if self.questions.stakes else None
         for tensor, gradient in self.tracer.backward(values, index, inputs):
-            unreached.pop(tensor, None)
             self._look(sighting, tensor, values, gradient, index)
-        for tensor in unreached:
-            self._look(sighting, tensor, values, None, index)
         return sighting
 
     def _look(

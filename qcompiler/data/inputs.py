@@ -64,7 +64,8 @@ class Input:
         with np.errstate(over="ignore"):
             result = array.astype(self.dtype, copy=False)
         # -inf is how masks are written.
-        if self.dtype.kind == "f" and not ((result < np.inf) | (self.takes_nan and np.isnan(result))).all():
+        largest = np.fmax if self.takes_nan else np.maximum
+        if self.dtype.kind == "f" and not largest.reduce(result, None, initial=0) < np.inf:
             raise UsageError(f"{where}: '{self.name}' holds NaN or infinity")
         if self.spreads_infinity and np.isneginf(result).any():
             raise UsageError(

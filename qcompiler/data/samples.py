@@ -9,6 +9,7 @@ import numpy as np
 
 from qcompiler.data.arrays import Loader
 from qcompiler.data.inputs import Feeds
+from qcompiler.support.files import as_bytes
 
 _SHORT_PERIODS = 32
 _DIVISOR_WEIGHT = 4  # classes of one size divide the total, so such a period is the likelier
@@ -72,7 +73,8 @@ class Samples:
 def sample_digest(sample: Feeds) -> bytes:
     digest = hashlib.sha256()
     for value in sample.values():
-        digest.update(repr(value.shape).encode() + np.asarray(value).tobytes())
+        digest.update(repr(value.shape).encode())
+        digest.update(np.asarray(value).tobytes() if value.dtype.hasobject else as_bytes(np.asarray(value)))
     return digest.digest()
 
 

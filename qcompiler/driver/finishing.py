@@ -12,6 +12,7 @@ from qcompiler.ir import Graph
 from qcompiler.passes.guard.guard import guard
 from qcompiler.report.compilation import Compilation
 from qcompiler.scoring.probes import without_probes
+from qcompiler.support.heap import return_free_memory
 from qcompiler.target.target import Context, Pass, Stage
 from qcompiler.validation.validate import validate
 
@@ -55,6 +56,7 @@ class Finisher:
         run_passes(graph, arranging, context, inspector.after_pass)
         with inspector.timed("emit"):
             artifact = context.target.emit(without_probes(graph), context)
+        return_free_memory()
         with inspector.timed("verify"):
             validation, context = validate(artifact, graph, planned, context)
         return Compilation(planned, quantized, graph, artifact, validation, context, inspector.times, self.rescuable)

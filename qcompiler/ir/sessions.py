@@ -45,13 +45,22 @@ def placeholder(name: str, array: Array) -> onnx.TensorProto:
 
 
 def open_session(
-    model: onnx.ModelProto, arrays: Mapping[str, Array] | None = None, *, threads: int = 1, optimize: bool = True
+    model: onnx.ModelProto,
+    arrays: Mapping[str, Array] | None = None,
+    *,
+    threads: int = 1,
+    optimize: bool = True,
+    arena: bool = True,
 ) -> Any:
-    """A CPU session that computes Q/DQ pairs as written. With `threads` 0 it uses every core."""
+    """A CPU session that computes Q/DQ pairs as written. With `threads` 0 it uses every core.
+
+    With an `arena` it keeps the memory of its largest run, which is too much for each of many small sessions.
+    """
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # a pattern is one more block beside the first run's
+    options.enable_cpu_mem_arena = arena
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # numpy and other jobs need the cores
     options.execution_order = ort.ExecutionOrder.PRIORITY_BASED  # as written, so a tap frees its tensor at once

@@ -8,7 +8,7 @@ import numpy as np
 from qcompiler.ir import Array
 
 _BLOCK = 64
-_AT_ONCE = 1 << 21  # elements of covariance, of which factoring makes several copies in double
+_AT_ONCE = 1 << 19  # elements of covariance, of which factoring makes several copies in double
 
 Bounds = tuple[Array, Array]  # the least and the greatest code of each weight
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 _WARM_UP_RUNS, _FEWEST_RUNS, _SECONDS = 2, 5, 1.0
+_DONE = "qcompiler: done"
 _script = cache(runpy.run_path)
 
 
@@ -35,6 +36,8 @@ def _run(job: dict[str, Any], folder: Path) -> None:
             np.savez(folder / f"{index}.out.npz", *(results[name] for name in job["outputs"]))
         except OSError as error:
             sys.exit(error.errno)  # by which the parent tells a full disk from a bad model
+        if index < job["count"] - 1:
+            print(_DONE, flush=True)
     (folder / "result.json").write_text(json.dumps(milliseconds))
 
 
@@ -55,7 +58,7 @@ def serve(scratch: Path, messages: SimpleQueue[str]) -> None:
     while folder := scratch / messages.get():
         job = json.loads((folder / "job.json").read_text())
         {"run": _run, "time": _time}[job["task"]](job, folder)
-        print("qcompiler: the job is done", flush=True)
+        print(_DONE, flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from qcompiler.support.files import NO_ROOM, scratch_folder
 from qcompiler.support.limits import MAX_RUN_SECONDS
 from qcompiler.support.processes import Child, cause_of_death, python_child
 
-_DONE = b"qcompiler: the job is done"  # as child.py prints it
+_DONE = b"qcompiler: done"  # as child.py prints it, for each sample but the last and then for the job
 
 
 class RuntimeFailure(CompileError):
@@ -40,20 +40,28 @@ class RuntimeProcess(ExitStack):
         outputs: Sequence[str],
         times: list[float] | None = None,
     ) -> Iterator[Feeds]:
-        """The outputs for each sample, whose milliseconds go to `times`. The caller can work beside the child."""
+        """The outputs for each sample as the child gets them, all to be taken before another job.
+
+        The milliseconds of each go to `times`.
+        """
         settings = {"outputs": list(outputs), "arguments": runner.arguments}
         folder, count = self._submit("run", runner.script, model, samples, settings)
 
-        def results() -> Iterator[Feeds]:
-            if cause := self._wait(runner.name, MAX_RUN_SECONDS * (count + 1)):
+        def wait(seconds: float) -> None:
+            if cause := self._wait(runner.name, seconds):
                 action = "run" if (folder / "loaded").exists() else "load"
                 raise RuntimeFailure(f"{runner.name} cannot {action} the compiled model: {cause}")
-            if times is not None:
-                times.extend(json.loads((folder / "result.json").read_text()))
-            self.facts = json.loads((folder / "loaded").read_text())
-            for index in range(count):
-                with np.load(folder / f"{index}.out.npz") as arrays:
-                    yield {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}
+
+        def results() -> Iterator[Feeds]:
+            for index in range(max(count, 1)):
+                wait(MAX_RUN_SECONDS * (1 if index else 2))
+                self.facts = json.loads((folder / "loaded").read_text())
+                if index >= count - 1 and times is not None:
+                    times.extend(json.loads((folder / "result.json").read_text()))
+                if count:
+                    with np.load(folder / f"{index}.out.npz") as arrays:
+                        outputs_by_name = {name: arrays[f"arr_{i}"] for i, name in enumerate(outputs)}
+                    yield outputs_by_name
             shutil.rmtree(folder)
 
         return results()
@@ -82,7 +90,7 @@ class RuntimeProcess(ExitStack):
         return folder, count
 
     def _wait(self, name: str, seconds: float) -> str | None:
-        """Until the job is done. If the child dies instead, the cause."""
+        """Until a step is done. If the child dies instead, the cause."""
         child, log = self._child, b""
         assert child is not None and child.stdout is not None
         timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), child.kill)

@@ -1,6 +1,7 @@
 """The last step of a compile: run the file, and say what its scores mean."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -144,7 +145,7 @@ def _only_loaded(artifact: Artifact, graph: Graph, context: Context, error: Cann
 def _run(artifact: Artifact, graph: Graph, context: Context, samples: Samples) -> None:
     runner = nearest_installed(context.target.runner)
     with run_file(artifact, graph, context, _within_reach(samples, context), runner) as results:
-        next(results, None)
+        deque(results, 0)
 
 
 def _describe_samples(context: Context) -> str:

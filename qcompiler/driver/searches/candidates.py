@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from qcompiler.driver.pass_manager import require, trial
-from qcompiler.ir import Graph
-from qcompiler.quantization.analyses import Sensitivities
+from qcompiler.ir import Graph, Precision
+from qcompiler.quantization.analyses import SENSITIVITIES, Sensitivities
 from qcompiler.quantization.frontier import Frontier, Plan
 from qcompiler.target.target import Context, Pass
 
 TUNING_SAMPLES = 16
+_WITH_DYNAMIC_LAYERS = Sensitivities(TUNING_SAMPLES, traced=TUNING_SAMPLES, dynamic=True)
 Score = Callable[[Graph], float]  # of a finished graph
 
 
@@ -17,7 +18,8 @@ class Candidates:
 
     def __init__(self, graph: Graph, finishing: Sequence[Pass], context: Context) -> None:
         self.graph, self.finishing, self.context = graph, finishing, context
-        require(Sensitivities(TUNING_SAMPLES, traced=TUNING_SAMPLES, dynamic=True), graph, context)
+        unmeasured = any(node.precision is Precision.DYNAMIC and not node.output.sensitivity for node in graph.nodes)
+        require(_WITH_DYNAMIC_LAYERS if unmeasured else SENSITIVITIES, graph, context)
         frontiers = [Frontier(graph, context, to_float) for to_float in (False, True)]
         plans = [(frontier, plan) for frontier in frontiers for plan in frontier.plans(prices=33)]
         self.plans: list[tuple[Frontier, Plan]] = []

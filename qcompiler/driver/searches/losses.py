@@ -36,6 +36,11 @@ class Losses:
         decibels, points = (gain for gain, _ in self._gains(other))
         return decibels > _CLEAR_DB or (points > 0 if self.drop and points else decibels > 0)
 
+    def clearly_gains_on(self, other: "Losses") -> bool:
+        """By so many decibels that more samples would not change it."""
+        (decibels, doubt_db), _ = self._gains(other)
+        return decibels > max(_CLEAR_DB, doubt_db)
+
     def surely_gains_on(self, other: "Losses") -> bool:
         """The whole interval of one figure's gain is above zero, and the task's is not below."""
         (decibels, doubt_db), (points, doubt) = self._gains(other)

@@ -11,6 +11,8 @@ from qcompiler.quantization.capability import assign
 from qcompiler.support.errors import CompileError
 from qcompiler.target.target import Context, Pass
 
+_FIRST_LOOK = 4  # samples
+
 
 def undo_idle_raises(
     graph: Graph, before: Mapping[Node, tuple[Precision, str]], finishing: Sequence[Pass], context: Context
@@ -22,9 +24,10 @@ def undo_idle_raises(
     for node, twin in zip(graph.nodes, lower.nodes):
         assign(twin, *before[node])
     try:
-        raised, unraised = losses_of_each(
-            (trial(each, finishing, context) for each in (graph, lower)), context, samples
-        )
+        files = [trial(each, finishing, context) for each in (graph, lower)]
+        raised, unraised = losses_of_each(files, context, samples.spread(_FIRST_LOOK))
+        if len(samples) > _FIRST_LOOK and not raised.clearly_gains_on(unraised):
+            raised, unraised = losses_of_each(files, context, samples)
     except CompileError:  # one of the files cannot be made, or does not run; if it is the raised one, that will show
         return False
     if raised.gains_on(unraised):
