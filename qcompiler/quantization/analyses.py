@@ -34,7 +34,7 @@ class Sensitivities:
 
 
 HISTOGRAMS = Sensitivities(samples=128, traced=0)
-ROUGH_SENSITIVITIES = Sensitivities(samples=6, traced=6)
+ROUGH_SENSITIVITIES = Sensitivities(samples=8, traced=8)
 SENSITIVITIES = Sensitivities(samples=128, traced=12)
 
 

@@ -34,7 +34,7 @@ class Reference:
     stand_in: Graph | None = None  # our own float graph, for a source that ONNX Runtime cannot run
     remembered: Remembered = field(default_factory=Remembered)
     _milliseconds: dict[bytes, float] = field(default_factory=dict)  # by the sample's digest
-    _sessions: dict[tuple[str, ...], Any] = field(default_factory=dict)  # by the probes that they give
+    sessions: dict[tuple[str, ...], Any] = field(default_factory=dict)  # by the probes that they give
     _opening: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -43,7 +43,7 @@ class Reference:
 
     def afresh(self) -> "Reference":
         """With sessions of its own, which do not outlive it."""
-        return replace(self, _sessions={})
+        return replace(self, sessions={})
 
     def answers(self, graph: Graph, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         """The outputs and probes of `graph`, laid out as its own. Raises CannotCompare if the source does not run."""
@@ -103,13 +103,13 @@ class Reference:
 
     def _session(self, probes: tuple[str, ...], threads: int) -> Any:
         with self._opening:
-            if probes not in self._sessions:
+            if probes not in self.sessions:
                 model = onnx.ModelProto()
                 model.CopyFrom(self.source.model)
                 model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in probes)
                 del model.graph.value_info[:]  # stale ones can stop ONNX Runtime
-                self._sessions[probes] = open_session(model, self.source.arrays, threads=threads)
-            return self._sessions[probes]
+                self.sessions[probes] = open_session(model, self.source.arrays, threads=threads)
+            return self.sessions[probes]
 
 
 def _probes(graph: Graph) -> tuple[str, ...]:

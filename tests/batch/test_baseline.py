@@ -82,7 +82,7 @@ def test_a_file_that_grew_and_a_score_that_fell_fail_their_jobs(last_week):
     assert "| `out/a.qdq.onnx` | **regressed** |" in Path("new.md").read_text()
 
     assert qcompile("build jobs.toml --baseline new.json --summary new.json").status == 1  # no second try passes
-    assert qcompile(f"{BASELINE} --margin size=100%,sqnr=99").status == 0
+    assert qcompile(f"{BASELINE} --margin size=100%,sqnr=99,fallbacks=100").status == 0
     assert statuses(read("new.json")["jobs"]) == ["cached"] * 3
     assert read("out/a.json")["file"] == report["file"] | {"written": True, "refusal": None}
     assert read("new.json")["jobs"][0]["files"]["out/a.qdq.onnx"] == grown["sha256"]

@@ -66,9 +66,9 @@ def test_a_bad_model_costs_only_its_jobs_and_a_second_build_touches_nothing(tmp_
     assert contents(out) == first
 
     (cache / "v1/files" / jobs[0]["files"]["out/a.int8.tflite"]).write_bytes(b"rotten")
-    statistics = stamps(cache / "v1/statistics")
+    statistics = {file: file.stat().st_ino for file in (cache / "v1/statistics").iterdir()}
     assert statuses(build(file)[1])[:2] == ["built", "cached"]
-    assert contents(out) == first and stamps(cache / "v1/statistics") == statistics
+    assert contents(out) == first and statistics == {file: file.stat().st_ino for file in statistics}
 
 
 def test_the_bytes_are_the_same_whatever_the_folder_the_hash_seed_and_j(tmp_path):

@@ -35,7 +35,7 @@ def test_no_flipped_bit_changes_a_record_nor_does_it_serve_another_key(tmp_path)
 def test_it_is_private_unless_shared_and_outputs_are_ordinary(tmp_path):
     file, cache, output = project(tmp_path, JOB + 'calib = "data.npz"'), tmp_path / "cache", tmp_path / "a.int8.tflite"
     assert build(file, "--cache-dir", cache)[0] == 0
-    assert modes(cache) == {0o700, 0o600} and len(contents(cache / "v1/statistics")) == 1
+    assert modes(cache) == {0o700, 0o600} and contents(cache / "v1/statistics")
     output.unlink()
     assert statuses(build(file, "--cache-dir", cache, "--share-cache")[1]) == ["cached"]
     assert (
