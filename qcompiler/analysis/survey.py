@@ -100,7 +100,9 @@ class _Survey:
         if self.few and len(self.rest) >= len(self.few) / 2 >= _FEWEST_WEIGHED:
             self.tracer.weigh(itertools.islice(outputs, _MOST_WEIGHED))
         elif self.few:
-            self.tracer.weigh_outputs(self.data.feeds(self.questions.samples.spread(_FEWEST_WEIGHED)))
+            self.tracer.weigh_outputs(
+                self.data.feeds(self.questions.samples.spread(max(len(self.few), _FEWEST_WEIGHED)))
+            )
         for _ in outputs:
             pass
         for sighting in self.tracer.each(self._traced, self._feeds("sensitivity", self.few)):
