@@ -12,7 +12,8 @@ from qcompiler.rewrites.codes import coded, with_qparams
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _INPUTS, _OUTPUTS = 4, 8
-_LEAST_FAN_IN = 128  # below this, slicing the added outputs off again takes what the kernel saves
+# Below this, slicing added outputs off again takes what the kernel saves. From it on, so do added inputs.
+_LEAST_FAN_IN = 128
 
 
 @graph_pass("align-channels", Stage.ACCELERATE, level=1)
@@ -30,6 +31,7 @@ def _align(b: Builder, node: Node) -> Replacement:
     convert = x.made_by("Convert")  # Pad has no integer kernel, so only an input that is still float can take it
     can_pad = convert is not None and convert.inputs[0].quant is None and x.sole_consumer is node
     can_pad = can_pad and more_inputs < inputs  # a gray image would take four times the work
+    can_pad = can_pad and weights.typical_size // outputs < _LEAST_FAN_IN
     if weights.stored_dtype != np.int8 or not (more_inputs or more_outputs) or (more_inputs and not can_pad):
         return None
     if more_outputs and weights.typical_size // outputs < _LEAST_FAN_IN:

@@ -9,7 +9,7 @@ from qcompiler.ir import Node, Precision, Quant, ops
 from qcompiler.ir.quant import SMALLEST_SCALE
 from qcompiler.quantization.grids import exact_step
 from qcompiler.quantization.scale_rules import allowed, obeys, with_allowed_scale
-from qcompiler.quantization.weight_pairs import is_paired, pair_sums
+from qcompiler.quantization.weight_pairs import is_paired, largest_sums
 from qcompiler.support.errors import CompileError
 from qcompiler.target.rules import Ratio
 from qcompiler.target.target import Context
@@ -44,7 +44,7 @@ def natural_qparams(node: Node, context: Context) -> Quant:
     others = tuple(other for other in range(values.ndim) if other != axis or not per_channel)
     peak = np.maximum(values.max(others), -values.min(others))
     if paired:
-        peak = np.maximum(peak, abs(pair_sums(values)).max(others, initial=0))
+        peak = np.maximum(peak, largest_sums(values).max(() if per_channel else 0))
     scale = np.where(peak > 0, peak, peak.max() or 1.0) / 127  # a pruned channel needs a normal scale too
     if peak.size == 1 and values.size <= _FEW_WEIGHTS and np.isfinite(peak).all():
         scale = np.full_like(scale, exact_step(values, scale.item(), 127) or scale)

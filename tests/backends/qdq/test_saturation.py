@@ -34,12 +34,12 @@ def test_weights_are_signed_and_use_more_than_seven_bits(level, weights):
 
 
 @pytest.mark.parametrize("inputs", [1, 5])
-def test_weights_that_pair_across_taps_are_unsigned(inputs):
+def test_weights_that_pair_across_taps_cannot_saturate_either(inputs):
     weights = np.random.default_rng(0).uniform(0, 0.1, (8, inputs, 3, 3))
     weights[:, [0, -1]] = 1
     source = convolution(weights)
     data = build(source, "onnx-qdq", calibration=(feeds := bright(source)), disable_pass=["align-channels"]).data
-    assert weight_codes(data).dtype == np.uint8
+    assert weight_codes(data).dtype == np.int8 and not can_saturate(weight_codes(data))
     assert worst_sqnr(run_onnx(data, feeds, fuse=False), run_onnx(data, feeds)) > 55
 
 
