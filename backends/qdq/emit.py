@@ -5,6 +5,7 @@ from collections.abc import Callable
 import onnx
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, export, onnx_files
+from qcompiler.backends.qdq.attention import ATTENTION_OPSET, fuse_attention
 from qcompiler.backends.qdq.dynamic_layers import spell_dynamic_layers
 from qcompiler.backends.qdq.opsets import NEWEST_OPSET, USUAL_OPSET, downgrade
 
@@ -14,6 +15,8 @@ _Retype = Callable[[Graph, Graph, Context], None]  # the copy to edit, and the g
 def emit_for_cpu(graph: Graph, context: Context) -> Artifact:
     spelt = graph.copy()
     spell_dynamic_layers(spelt)
+    if (context.options.opset or USUAL_OPSET) >= ATTENTION_OPSET:
+        fuse_attention(spelt)
     return emit(spelt, context)
 
 
