@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors test-passes lint typecheck bench fuzz devices operators
+.PHONY: demo test test-floors test-passes lint typecheck bench bench-tasks fuzz devices operators
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -51,6 +51,11 @@ bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet uv --requirement $(SUITE)/requirements.txt
 	$(BIN)/python -m compileall -q qcompiler passes backends # as the peers are
 	PATH="$(abspath $(BIN)):$$PATH" benchmarks/run.sh $(SUITE) $(WORK)
+
+# After `make bench`. MIRRORS names the repositories that the suite's check_tasks.py reads. It takes about two hours.
+bench-tasks: $(VENV)/.installed-torch
+	$(BIN)/uv pip install --quiet --python $(WORK)/envs/torch/bin/python litert-torch==0.10.0
+	PATH="$(abspath $(BIN)):$$PATH" python benchmarks/tasks.py $(SUITE) $(WORK) docs
 
 FUZZ ?= --graphs 5000
 fuzz: $(VENV)/.installed-dev

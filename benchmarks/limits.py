@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from qcompiler.options.table import Options
 from qcompiler.tools.formats import open_model
-from qcompiler.tools.timing import made_up_feeds, time_file
+from qcompiler.tools.timing import Timing, made_up_feeds, time_file
 
 KERNELS = {"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"}
 
@@ -49,15 +49,22 @@ def litert_share(path: Path) -> float:
     return best[0] / best[1]
 
 
-def onnxruntime_share(path: Path) -> float:
+def timing(path: Path) -> Timing:
     file = open_model(path)
-    profile = time_file(file, made_up_feeds(file.contents.inputs, Options()), threads=1, runs=5).profile
+    return time_file(file, made_up_feeds(file.contents.inputs, Options()), threads=1, runs=1)
+
+
+def onnxruntime_share(path: Path) -> float:
+    profile = timing(path).profile
     heavy = sum(ms for op, _, ms in profile if any(word in op for word in ("Conv", "MatMul", "Gemm")))
     return heavy / sum(ms for _, _, ms in profile)
 
 
 if __name__ == "__main__":
     work = Path(sys.argv[1])
-    shares = {path.name: litert_share(path) for path in sorted(work.glob("out/*_O2_target_tflite_int8.tflite"))}
-    shares |= {path.name: onnxruntime_share(path) for path in sorted(work.glob("out/*_O2_target_onnx_qdq.onnx"))}
+    shares = {
+        path.name: {"share": litert_share(path), "partitions": timing(path).partitions}
+        for path in work.glob("out/*_O2_target_tflite_int8.tflite")
+    }
+    shares |= {path.name: {"share": onnxruntime_share(path)} for path in work.glob("out/*_O2_target_onnx_qdq.onnx")}
     (work / "limits.json").write_text(json.dumps(shares, indent=1))

@@ -42,9 +42,9 @@ def accuracy(results: Mapping[str, Rows], target: str, peers: Sequence[str]) -> 
     lines = []
     for model, rows in results.items():
         decibels, peer = best_peer(rows, peers)
-        levels = [figure(rows, ours(level, target)) for level in (1, 2, 3)]
-        lines.append([model, f"{decibels} ({peer})", *levels, f"{levels[1] - decibels:+.1f}"])
-    return table(["Model", "Best peer", "`-O1`", "`-O2`", "`-O3`", "`-O2` lead"], lines)
+        default = figure(rows, ours(2, target))
+        lines.append([model, default, f"{decibels} ({peer})", f"{default - decibels:+.1f}"])
+    return table(["Model", "`-O2`", "Best peer", "Lead"], lines)
 
 
 def against(results: Mapping[str, Rows], contender: str, peers: Sequence[str], keys: Mapping[str, str]) -> str:
@@ -52,6 +52,7 @@ def against(results: Mapping[str, Rows], contender: str, peers: Sequence[str], k
     lines, ratios = [], {key: list[float]() for key in keys}
     for model, rows in results.items():
         timed = [rows[peer] for peer in counting(rows, peers) if "latency_ms" in rows[peer]]
+        timed = [row for row in timed if row["sqnr_db"] >= 3]  # a ruined file sets no time to beat
         if timed and figure(rows, contender, "latency_ms"):
             pairs = {key: (rows[contender][key], min(row[key] for row in timed)) for key in keys}
             lines.append([model, *(f"{a:g} / {b:g} = {a / b:.2f}" for a, b in pairs.values())])
@@ -61,16 +62,17 @@ def against(results: Mapping[str, Rows], contender: str, peers: Sequence[str], k
     return table(["Model", *keys.values()], [*lines, ["Geometric mean", *means]])
 
 
-def levels(results: Mapping[str, Rows], limits: Mapping[str, float]) -> str:
+def levels(results: Mapping[str, Rows], limits: Mapping[str, Mapping[str, float]]) -> str:
     lines = []
     for model, rows in results.items():
-        first, second, third = (figure(rows, ours(level), "latency_ms") for level in (1, 2, 3))
-        relative = [f"{later / first:.2f}" if first and later else "" for later in (second, third)]
-        seconds = [f"{value:.0f}" if (value := figure(rows, ours(level), "compile_s")) else "" for level in (2, 3)]
-        shares = [limits.get(f"{model}__O2_target_{name}") for name in ("tflite_int8.tflite", "onnx_qdq.onnx")]
-        lines.append([model, *relative, *seconds, *(f"{share:.0%}" if share else "" for share in shares)])
-    header = ["Latency, `-O2` / `-O1`", "`-O3` / `-O1`", "Compile, `-O2` (s)", "`-O3` (s)", "In kernels, LiteRT"]
-    return table(["Model", *header, "ONNX Runtime"], lines)
+        contenders = ours(1), ours(2), ours(2, "onnx-qdq"), "float, onnxruntime"
+        first, second, qdq, source = (figure(rows, each, "latency_ms") for each in contenders)
+        tflite, onnx = (limits[f"{model}__O2_target_{name}"] for name in ("tflite_int8.tflite", "onnx_qdq.onnx"))
+        slowdown = f"{second / first:.2f}" if first else ""
+        shares = f"{tflite['share']:.0%}", f"{onnx['share']:.0%}"
+        lines.append([model, slowdown, tflite["partitions"], shares[0], f"{qdq / source:.2f}", shares[1]])
+    header = ["TFLite: time over `-O1`'s", "XNNPACK partitions", "In kernels", "QDQ: time over the source's"]
+    return table(["Model", *header, "In kernels"], lines)
 
 
 def passes(results: Mapping[str, Rows]) -> str:
@@ -137,9 +139,9 @@ def main(peers: Path, work: Path, docs: Path) -> None:
         "onnx accuracy": accuracy(results, "onnx-qdq", ONNX_PEERS),
         "passes": passes(results),
         "no data": no_data(results, json.loads((work / "no_data.json").read_text())),
-        "tflite speed": against(results, ours(1), TFLITE_PEERS[:3], costs),
-        "onnx speed": against(results, ours(2, "onnx-qdq"), ["ort-7bit"], latency),
-        "transformer speed": against(results, ours(2), TFLITE_PEERS[3:], costs),
+        "tflite speed": against(results, ours(2), TFLITE_PEERS[:3], costs),
+        "onnx speed": against(results, ours(2, "onnx-qdq"), ["ort-7bit", "ort-dynamic"], latency),
+        "speed of -O1": against(results, ours(1), TFLITE_PEERS[:3], costs),
         "levels": levels(results, json.loads((work / "limits.json").read_text())),
         "scaling": scaling(json.loads((work / "scaling.json").read_text())),
     }
