@@ -46,12 +46,7 @@ def smooth_outliers(graph: Graph, context: Context) -> None:
 def _takes_smoothing(node: Node) -> bool:
     evened = is_int8_linear(node) and comes_in_int16(node.inputs[0])
     quantized = node.precision is not Precision.FLOAT and node.channels is not None and not evened
-    return (
-        node.op == "Linear"
-        and ops.has_weights(node)
-        and quantized
-        and not (node.inputs[1].pinned or node.inputs[1].quant)
-    )
+    return node.op == "Linear" and ops.has_free_weights(node) and quantized
 
 
 def _fold_into_norm(b: Builder, x: Tensor, divisor: Array) -> bool:

@@ -2,15 +2,12 @@ import numpy as np
 
 from qcompiler.ir import Graph, Precision, Quant, ops
 from qcompiler.quantization.grids import exact_step
+from qcompiler.quantization.scale_groups import scales_are_free
 from qcompiler.target.rules import Scale
 from qcompiler.target.target import Context, Stage, graph_pass
 
 
-def _scales_are_free(graph: Graph, context: Context) -> bool:
-    return context.target.scheme.activation_scale is None
-
-
-@graph_pass("keep-constants-exact", Stage.SCALES, level=1, order=75, applies=_scales_are_free)
+@graph_pass("keep-constants-exact", Stage.SCALES, level=1, order=75, applies=scales_are_free)
 def keep_constants_exact(graph: Graph, context: Context) -> None:
     """Give a constant whose values lie on a grid, as anchors do, a scale that holds them exactly."""
     free = [n for n in graph.nodes if n.precision is Precision.INT8 and context.rule(n).scale is Scale.FREE]

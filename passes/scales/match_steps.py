@@ -7,15 +7,11 @@ import numpy as np
 
 from qcompiler.analysis.noise import keeps_codes
 from qcompiler.ir import Graph, Tensor
-from qcompiler.quantization.scale_groups import Group, joined_groups, set_qparams
+from qcompiler.quantization.scale_groups import Group, joined_groups, scales_are_free, set_qparams
 from qcompiler.target.target import Context, Stage, graph_pass
 
 
-def _scales_are_free(graph: Graph, context: Context) -> bool:
-    return context.target.scheme.activation_scale is None
-
-
-@graph_pass("match-steps", Stage.SCALES, level=1, order=80, applies=_scales_are_free)
+@graph_pass("match-steps", Stage.SCALES, level=1, order=80, applies=scales_are_free)
 def match_steps(graph: Graph, context: Context) -> None:
     """Choose the scales around a constant factor or shift so that it adds no rounding of its own."""
     groups = joined_groups(graph, context)

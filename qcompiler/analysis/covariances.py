@@ -50,10 +50,8 @@ class Moments:
             return None
         chosen, weights = np.arange(places), np.ones(places) if importance is None else importance
         if places > self._most:
-            rng, chances = (
-                np.random.default_rng([seed, *self.shape]),
-                None if importance is None else weights / weights.sum(),
-            )
+            rng = np.random.default_rng([seed, *self.shape])
+            chances = None if importance is None else weights / weights.sum()
             chosen = np.sort(rng.choice(places, self._most, replace=chances is not None, p=chances))
             weights = np.full(self._most, weights.sum() / self._most)
         columns = patches(node, values[node.inputs[0]], shape, chosen).reshape(*self.shape, -1)

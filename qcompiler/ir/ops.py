@@ -73,6 +73,11 @@ def has_weights(node: Node) -> bool:
     return node.op in OUTPUT_CHANNEL_AXIS and all(t.value is not None and t.is_float for t in node.inputs[1:] if t.name)
 
 
+def has_free_weights(node: Node) -> bool:
+    """And neither the source nor a backend has given them a scale."""
+    return has_weights(node) and not (node.inputs[1].pinned or node.inputs[1].quant)
+
+
 def is_heavy(node: Node) -> bool:
     """A convolution or a matrix product: where the time goes."""
     return node.op in OUTPUT_CHANNEL_AXIS or node.op == "MatMul"

@@ -227,8 +227,7 @@ def _lines_up(operand: Tensor, result: Tensor) -> bool:
 
 
 def _is_layer(node: Node) -> bool:
-    free = ops.has_weights(node) and not (node.inputs[1].pinned or node.inputs[1].quant)
-    return free and _has_channels(node.output) and ops.channel_axis(node) == 1
+    return ops.has_free_weights(node) and _has_channels(node.output) and ops.channel_axis(node) == 1
 
 
 def _opens_gate(node: Node, x: Tensor) -> bool:

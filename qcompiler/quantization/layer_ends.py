@@ -4,8 +4,7 @@ from qcompiler.ir import Node, Precision, Tensor, ops
 
 
 def is_int8_linear(node: Node) -> bool:
-    free = ops.has_weights(node) and not (node.inputs[1].pinned or node.inputs[1].quant)
-    return free and node.op == "Linear" and node.precision is Precision.INT8
+    return ops.has_free_weights(node) and node.op == "Linear" and node.precision is Precision.INT8
 
 
 def comes_in_int16(tensor: Tensor) -> bool:

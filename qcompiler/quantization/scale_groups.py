@@ -132,3 +132,7 @@ def fixed_range_meetings(graph: Graph, context: Context) -> list[tuple[Tensor, l
             if any(len(set(ops.data_inputs(member))) > 1 or member.op in ops.CLAMPS for member in group):
                 found.append((node.output, group))
     return found
+
+
+def scales_are_free(graph: Graph, context: Context) -> bool:
+    return context.target.scheme.activation_scale is None

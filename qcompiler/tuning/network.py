@@ -137,8 +137,12 @@ class Network:
 
 
 def _is_tuned(node: Node) -> bool:
-    free = ops.has_weights(node) and not (node.inputs[1].pinned or node.inputs[1].quant)
-    return free and node.precision.static and node.op != "ConvTranspose" and node.rounding is not None
+    return (
+        ops.has_free_weights(node)
+        and node.precision.static
+        and node.op != "ConvTranspose"
+        and node.rounding is not None
+    )
 
 
 def _unit(quant: Quant) -> float:

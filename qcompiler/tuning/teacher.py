@@ -37,8 +37,6 @@ class Teacher:
 
     def values(self, names: Sequence[str], sample: Feeds) -> Feeds:
         if names != self._asked:
-            self._asked, self._session = (
-                names,
-                export(self.graph, [self.tensors[name] for name in names]).session(threads=0),
-            )
+            wanted = [self.tensors[name] for name in names]
+            self._asked, self._session = names, export(self.graph, wanted).session(threads=0)
         return dict(zip(names, self._session.run(None, self.feeds(sample))))
