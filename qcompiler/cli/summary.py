@@ -6,11 +6,14 @@ from pathlib import Path
 
 from qcompiler.cli.terminal import titled
 from qcompiler.ir import Node, Precision, ops
+from qcompiler.quantization.costs import multiplies
 from qcompiler.report.compilation import Compilation
 from qcompiler.scoring.sqnr import OutputScore
 from qcompiler.support.text import counted, size_text
 from qcompiler.tasks.score import TaskScore
 from qcompiler.validation.speed import Speed
+
+_MUCH_OF_THE_WORK = 0.25
 
 
 def score_text(score: OutputScore) -> str:
@@ -67,12 +70,13 @@ def _speed_rows(speed: Speed, compilation: Compilation) -> Iterator[tuple[str, s
 
 def _quicker(compilation: Compilation) -> str:
     """What to try, by the likeliest cause."""
-    layers, options = [node for node in compilation.computing if ops.is_heavy(node)], compilation.context.options
+    layers, options = [node for node in compilation.planned.nodes if ops.is_heavy(node)], compilation.context.options
     if any(node.precision is Precision.INT16 for node in layers):
         return "CPUs have no fast int16 kernels, so for one, try the default target and precisions"
     if options.calib is None:
         return "--calib lets its layers compute in integers"
-    if any(not node.precision.static for node in layers if ops.has_weights(node) and node.op != "Linear"):
+    raised = [node for node in layers if node.op in ops.CONVOLUTIONS and not node.precision.static]
+    if sum(map(multiplies, raised)) > _MUCH_OF_THE_WORK * sum(map(multiplies, layers)):
         return "some convolutions were kept in float for accuracy, and --max-drop or --int8-only keeps fewer"
     return "integers gain most on Arm and on x86 with VNNI, so time it where it will run, with `qcompile bench`"
 

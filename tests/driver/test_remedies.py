@@ -32,6 +32,18 @@ def test_a_file_that_misses_its_task_is_equalized_at_a_price_that_can_be_decline
     assert fidelity(source, paid.data) > fidelity(source, declined.data) + 10
 
 
+def test_room_for_luck_does_not_leave_most_layers_in_float():
+    """Its noise is spread evenly over six layers, so only raising nearly all would give the margin."""
+    layers = " ".join(f"t{i + 1} = MatMul(t{i}, w{i})" for i in range(6))
+    turns = {f"w{i}": np.linalg.qr(np.random.default_rng(i).standard_normal((64, 64)))[0] * 1.3 for i in range(6)}
+    source = model(f"g (float[1,64] t0) => (float[1,64] t6) {{ {layers} }}", **turns)
+    options = {"no_verify": False, "task": "classify", "opt_level": 1, "calibration": samples(source, 12)}
+    estimate = build(source, **options).report["task"]["drop"]
+    report = build(source, max_drop=1.05 * estimate, **options).report
+    assert report["task"]["drop"] <= 1.05 * estimate
+    assert sum(node["precision"] != "float" for node in report["nodes"] if node["op"] == "MatMul") >= 3
+
+
 @pytest.mark.parametrize(("node", "kept"), [("y", False), ("t", True)])
 def test_a_raise_stays_only_if_the_runtime_shows_a_gain(node, kept, monkeypatch):
     """The estimate is made to favour one node. Only the first has much to gain."""

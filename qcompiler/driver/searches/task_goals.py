@@ -29,8 +29,12 @@ def hold_the_metric(
     """
     exam, data, candidates = context.exam, context.data, Candidates(graph, finishing, context)
     assert exam is not None
-    if not promised and not present.ruined:
-        candidates.plans = [pair for pair in candidates.plans if _is_still_quantized(*pair)]
+    modest = [number for number, pair in enumerate(candidates.plans) if _is_still_quantized(*pair)]
+    # A promise may leave most of the model in float, but room for luck may not.
+    broken = promised and not present.within_promise
+    at_any_price = broken and not (modest and _keeps_the_promise(candidates, modest[-1], exam, present))
+    if not at_any_price and (promised or not present.ruined):
+        candidates.plans = [candidates.plans[number] for number in modest]
     if not candidates.plans:
         return None
     top, judged = candidates.top, _kept(exam, context)
@@ -40,9 +44,9 @@ def hold_the_metric(
     least_drop = -candidates.score(top, tuned)
     aim = present.tolerated + ROUNDING
     if least_drop > aim:
-        if least_drop > present.drop.cautious * (1 if promised else _WORTHWHILE):
+        if least_drop > present.drop.cautious * (1 if broken else _WORTHWHILE):
             return None
-        aim = least_drop * (1 if promised else _NEAR_THE_BEST)
+        aim = least_drop * (1 if at_any_price else _NEAR_THE_BEST)
     candidate = 0
     if not apart or -tuned(trial(graph, finishing, context)) > aim:
         candidate = candidates.lowest(tuned, -aim, 0, top)
@@ -55,6 +59,12 @@ def hold_the_metric(
         data.mark_seen(Samples(exam.samples.loaders[: exam.held_out]))
     frontier, plan = candidates.plans[candidate]
     return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue")
+
+
+def _keeps_the_promise(candidates: Candidates, number: int, exam: Exam, present: TaskScore) -> bool:
+    """Even if a cheaper plan that comes near it is taken."""
+    drop = candidates.score(number, lambda finished: drop_of(finished, exam, candidates.context).assured)
+    return drop * _NEAR_THE_BEST <= present.tolerated
 
 
 def _nearly_as_cheap(candidates: Candidates, chosen: int) -> int:
