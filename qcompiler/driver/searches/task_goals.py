@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from qcompiler.data.samples import Samples
 from qcompiler.driver.pass_manager import trial
 from qcompiler.driver.searches.candidates import Candidates, Score
-from qcompiler.ir import Graph, Precision, ops
+from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.quantization.frontier import Frontier, Plan
 from qcompiler.quantization.mixed_precision import raise_nodes, spare_layers
 from qcompiler.target.target import Context, Pass
@@ -77,9 +77,14 @@ def _nearly_as_cheap(candidates: Candidates, chosen: int) -> int:
 
 def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
     """Whether at least half of the layers multiply in integers. Nobody who asked for int8 wants less."""
-    layers = filter(ops.is_heavy, frontier.graph.nodes)
-    precisions = [frontier.raised_to[node] if node in plan.raised else node.precision for node in layers]
-    return 2 * precisions.count(Precision.FLOAT) <= len(precisions)
+    costs, layers = frontier.context.target.costs.multiply, list(filter(ops.is_heavy, frontier.graph.nodes))
+    slow = costs.get(Precision.DYNAMIC, 0) > costs.get(Precision.FLOAT, math.inf)  # it has no such convolution
+
+    def in_float(node: Node) -> bool:
+        precision = frontier.raised_to[node] if node in plan.raised else node.precision
+        return precision is Precision.FLOAT or (slow and precision is Precision.DYNAMIC and node.op != "Linear")
+
+    return 2 * sum(map(in_float, layers)) <= len(layers)
 
 
 def _kept(exam: Exam, context: Context) -> Score:
