@@ -19,6 +19,7 @@ _WORST_SHOWN = 6
 _MOST_BLAMED = 24  # samples on which each part's error is also tried alone
 _FEWEST_SAMPLES, _FEWEST_DECISIONS = 4, 8  # for the task to decide
 _LEAST_PROMISED = 10.0  # points; on samples where the source is less sure, a guessed task measures only its doubts
+_CONSISTENT = 98.0  # points
 
 
 class _Pairs:
@@ -42,6 +43,7 @@ class Scorecard:
         self.exam, self.task, self.count = exam, exam.task, 0
         self._expected, self._labelled = _Pairs(self.task.total_expected), _Pairs(self.task.total)
         self._agreeing: list[Any] = []
+        self._with_itself: list[Any] = []
         self._decisions = self._labelled_decisions = 0.0
         self._by_chance: list[Any] = []  # the source's answers against other samples' labels
         self._shuffled = np.random.default_rng(0).permutation(len(exam.truths or ()))
@@ -56,6 +58,8 @@ class Scorecard:
             source, answer = self.read(wanted, inputs), self.read(actual, inputs)
             self._add_to_the_drop(source, answer)
             self._agreeing.append(self.task.compare(answer, own := self.task.as_truth(source)))
+            if self.exam.guessed:
+                self._with_itself.append(self.task.compare(source, own))
             self._decisions += (decisions := self.task.decisions(own))
             self._rank(self._expected.drop([self.count]) * math.sqrt(decisions), inputs, source, answer)
             parts = self.task.parts.items()
@@ -135,7 +139,7 @@ class Scorecard:
             losses = {name: max(pairs.drop(range(len(pairs.file))), 0) for name, pairs in self._by_part.items()}
         shares = {name: loss / sum(losses.values()) for name, loss in losses.items() if sum(losses.values()) > 0}
         enough = self.count >= _FEWEST_SAMPLES and self._decisions >= _FEWEST_DECISIONS
-        decides = enough and (not self.exam.guessed or (task.is_confident and drop.promised >= _LEAST_PROMISED))
+        decides = enough and (not self.exam.guessed or self._is_a_sound_guess(drop))
         return TaskScore(
             name=task.name,
             metric=task.metric,
@@ -152,6 +156,11 @@ class Scorecard:
             part_shares=dict(sorted(shares.items(), key=lambda item: -item[1])),
             worst=[sample for *_, sample in reversed(self._worst)],
         )
+
+    def _is_a_sound_guess(self, drop: Drop) -> bool:
+        """A source that misses its own answers, as boxes that are inside out do, is no trained model of this task."""
+        consistent = self.task.total(self._with_itself) >= _CONSISTENT
+        return self.task.is_confident and drop.promised >= _LEAST_PROMISED and consistent
 
     def _to_settle(self, drop: Drop, bar: float, spread: float) -> tuple[int, bool] | None:
         if not drop.interval[0] < bar < drop.interval[1]:

@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 
+from qcompiler.data.samples import Samples
 from qcompiler.tasks import Model
+from qcompiler.tasks.detection.detect import Detect
 from qcompiler.tasks.detection.heads import find_head
+from qcompiler.tasks.exam import Exam
+from qcompiler.tasks.scorecard import Scorecard
 
 SIZE = (128, 64)
 CELLS = np.float32([(x, y, s) for s in (8, 16, 32) for y in range(64 // s) for x in range(128 // s)])
@@ -85,3 +89,16 @@ def test_only_confident_boxes_are_at_stake_and_each_by_its_size(form):
     widths = {"yolox": CENTRED[:, 2] / CELLS[:, 2], "yolov8": CENTRED[:, 2], "yolov5": CENTRED[:, 2]}
     costs = (first * widths.get(form, CENTRED[:, 2] / SIZE[0]))[ANCHORS] / (1 if form == "ssd" else 2**0.5)
     assert costs == pytest.approx(4 * CONFIDENCE / np.linalg.norm(CONFIDENCE), rel=0.02)
+
+
+@pytest.mark.parametrize(("inside_out", "decides"), [(False, True), (True, False)])
+def test_a_guessed_detector_decides_only_if_it_finds_its_own_boxes(inside_out, decides):
+    outputs = FORMS["end to end"]
+    task = Detect(Model([], {"y": [outputs["y"]]}, {}, {}, SIZE, [], {}))
+    rows = outputs["y"].copy()
+    rows[0, 0, :4] = rows[0, 0, [2, 1, 0, 3] if inside_out else [0, 1, 2, 3]]
+    card = Scorecard(Exam(task, True, Samples(), ["photo"] * 8, 8))
+    for _ in range(8):
+        card.add({}, {"y": rows}, {"y": rows + np.float32([1e-3] * 4 + [0, 0])})
+    score = card.score(1, 0)
+    assert score.decides == decides and score.drop.estimate < 0.1

@@ -30,7 +30,7 @@ def hold_the_metric(
     exam, data, candidates = context.exam, context.data, Candidates(graph, finishing, context)
     assert exam is not None
     modest = [number for number, pair in enumerate(candidates.plans) if _is_still_quantized(*pair)]
-    # A promise may leave most of the model in float, but room for luck may not.
+    # A promise may leave much of the model in float, but room for luck may not.
     broken = promised and not present.within_promise
     at_any_price = broken and not (modest and _keeps_the_promise(candidates, modest[-1], exam, present))
     if not at_any_price and (promised or not present.ruined):
@@ -76,7 +76,7 @@ def _nearly_as_cheap(candidates: Candidates, chosen: int) -> int:
 
 
 def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
-    """Whether at least half of the layers multiply in integers. Nobody who asked for int8 wants less."""
+    """Whether at least two thirds of the layers multiply in integers. Nobody who asked for int8 wants less."""
     costs, layers = frontier.context.target.costs.multiply, list(filter(ops.is_heavy, frontier.graph.nodes))
     slow = costs.get(Precision.DYNAMIC, 0) > costs.get(Precision.FLOAT, math.inf)  # it has no such convolution
 
@@ -84,7 +84,7 @@ def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
         precision = frontier.raised_to[node] if node in plan.raised else node.precision
         return precision is Precision.FLOAT or (slow and precision is Precision.DYNAMIC and node.op != "Linear")
 
-    return 2 * sum(map(in_float, layers)) <= len(layers)
+    return 3 * sum(map(in_float, layers)) <= len(layers)
 
 
 def _kept(exam: Exam, context: Context) -> Score:

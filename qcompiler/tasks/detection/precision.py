@@ -90,6 +90,7 @@ def chances(found: Detections, source: Detections) -> Chances:
     fits = np.zeros((len(found), len(source)))
     fits[rows, columns] = np.clip((overlap - 0.475) / 0.5, 0, 1)
     unclaimed, hits = source.scores.astype(np.float64).clip(0, 1), np.zeros(len(found))
+    unclaimed *= (places[:, 2:] > places[:, :2]).all(1)  # a box with no area fits nothing, in the source either
     for row in np.flatnonzero(fits.any(1)):
         best = np.argmax(fits[row] * unclaimed)
         hits[row], unclaimed[best] = fits[row, best] * unclaimed[best], 0
