@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh SUITE WORK: score qcompile and its peers with the suite's scoreboard, and rewrite the tables in the docs.
-# WORK is a scratch folder for models, peers and results. This takes about half an hour on two cores.
+# WORK is a scratch folder for models, peers and results. This takes about twenty minutes on two cores.
 # PYTHON312 names a Python 3.12, for onnx2tf.
 set -euo pipefail
 suite=$1 work=$2 here=$(dirname "$0")

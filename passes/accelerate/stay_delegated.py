@@ -18,12 +18,14 @@ _LARGEST_AVERAGE = 25  # taps that a depthwise kernel takes in one pass
 
 @graph_pass("stay-delegated", Stage.ACCELERATE, level=1)
 def stay_delegated(graph: Graph, context: Context) -> None:
-    """Replace the 8-bit operators that XNNPACK lacks by equivalents that it has."""
+    """Replace the operators that XNNPACK lacks by equivalents that it has."""
     fused = context.target.rules.get("Add", OpRule()).fuses
 
     def replace(b: Builder, node: Node) -> Replacement:
         if node.op == "Concat":
             return _narrow_concats(b, node)
+        if node.op == "Resize" and context.target.quantizes and node.precision is not Precision.INT16:
+            return _repeat_by_joining(b, node)
         qparams = node.inputs[0].quant if node.op in _RULES and node.precision is Precision.INT8 else None
         if qparams is None or (node.op in ops.CLAMPS and ops.clamp_bounds(node) not in fused):
             return None
@@ -73,7 +75,7 @@ def _average_otherwise(b: Builder, node: Node, qparams: Quant) -> Replacement:
     return b.Conv(x, weights, group=x.extent(1), strides=list(window.strides), _clamp=node.marks.get("_clamp"))
 
 
-def _repeat_by_joining(b: Builder, node: Node, qparams: Quant) -> Replacement:
+def _repeat_by_joining(b: Builder, node: Node) -> Replacement:
     """Channels-last, joining a pixel to itself repeats it, and so does joining a row."""
     x, y = node.inputs[0], node.output
     factors = [_repeats(node, axis) for axis in (2, 3)]
@@ -98,5 +100,4 @@ _RULES: dict[str, Callable[[Builder, Node, Quant], Replacement]] = {
     **dict.fromkeys(ops.CLAMPS, _clamp_by_adding),
     "AveragePool": _average_otherwise,
     "HardSwish": _gated_hard_swish,
-    "Resize": _repeat_by_joining,
 }

@@ -25,7 +25,7 @@ class MixedPrecisionPolicy:
     worth_below_zero: float = 0.1  # of a decibel gained while the output is still all noise
     price_of_time: float = 15.0  # for doubling the time
     price_of_layers: float = 4.0  # for raising every static layer
-    least_worth: float = 0.5  # a plan that nets less is not taken
+    least_worth: float = 1.0  # a plan that nets less is not worth the first float op, which NPUs reject
 
 
 POLICY = MixedPrecisionPolicy()

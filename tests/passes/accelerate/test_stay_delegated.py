@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from tests.models import model
+from tests.models import build, codes, fidelity, model
 from tests.passes.comparing import with_and_without
 
 
@@ -26,3 +26,10 @@ def test_the_model_is_one_partition(body, least_db, target):
     interpreter.allocate_tensors()
     assert [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE") == 1
     assert decibels >= least_db
+
+
+def test_a_resize_that_stays_in_float_does_not_split_the_model():
+    text = 'g (float[1,4,7,7] x) => (float[1,4,21,14] y) { c = Conv(x, w)  m = Resize(c, "", scales)  y = Conv(m, w) }'
+    proto = model(text, w=(4, 4, 1, 1), scales=np.array([1.0, 1, 3, 2]))
+    data = build(proto, keep_float=["*"]).data
+    assert "RESIZE_NEAREST_NEIGHBOR" not in codes(data) and fidelity(proto, data) > 100
