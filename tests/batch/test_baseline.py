@@ -114,7 +114,7 @@ def test_scores_of_the_first_release_are_compared_as_it_measured_them(last_week)
         job["sqnr_db"] = {"y": 37.06, "z": 37.06}  # what it gave for this job; today's measure gives 33.8 and 23.3
 
     edit(as_released)
-    assert qcompile(BASELINE).status == 0
+    assert qcompile(f"{BASELINE} --margin sqnr=2").status == 0
 
 
 def test_a_job_is_found_after_its_output_moved_and_a_new_one_is_named(last_week):

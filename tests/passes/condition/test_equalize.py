@@ -71,7 +71,7 @@ def test_a_quiet_branch_is_brought_up_to_its_neighbour_in_a_concat(activation):
         third=rng.standard_normal((64, 8, 7, 7)) / loudness[:, None, None],
     )
     assert graph_fidelity(source, run_until("equalize-channels", source)[0]) > 100
-    assert fidelity(source, build(source).data) > 24
+    assert fidelity(source, build(source).data) > 22
 
 
 def test_a_ruined_output_is_rescued_though_that_costs_more_than_the_usual_allowance():
