@@ -1,6 +1,5 @@
 """A folder of sealed archives of arrays, in which analyses are kept between compiles. It never fails one."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from qcompiler.support.files import as_bytes
+from qcompiler.support.digests import chunks_digest
 
 FORMAT_VERSION = 1
 _MOST_BYTES = 1 << 31
@@ -99,8 +98,5 @@ def _age(pair: tuple[os.stat_result, Path]) -> float:
 
 def _checksum(name: str, arrays: Arrays) -> str:
     """The archive's own checksums miss its directory, an array that is read short, and a file under another key."""
-    digest = hashlib.sha256(name.encode())
-    for key, array in sorted(arrays.items()):
-        digest.update(repr((key, array.dtype.str, array.shape)).encode())
-        digest.update(as_bytes(array))
-    return digest.hexdigest()
+    headed = ((repr((key, array.dtype.str, array.shape)).encode(), array) for key, array in sorted(arrays.items()))
+    return chunks_digest([name.encode(), *(chunk for pair in headed for chunk in pair)])

@@ -1,6 +1,5 @@
 """The samples of a compile: those that the passes fit to, and those held out to score the file."""
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from qcompiler.data.samples import Samples, sample_digest
 from qcompiler.data.synthetic import Assumption, assume, drawn_samples
 from qcompiler.ir import Precision
 from qcompiler.options.table import Options
+from qcompiler.support.digests import chunks_digest
 from qcompiler.support.errors import UsageError
 
 FEWEST_SCORED = 4  # for a gate
@@ -88,10 +88,10 @@ class Dataset:
         self._digests.update({load: sample_digest(load()) for load in samples.loaders if load not in self._digests})
         return [self._digests[load] for load in samples.loaders]
 
-    def digest(self, samples: Samples) -> bytes:
+    def digest(self, samples: Samples) -> str:
         """Of what the graph is fed. The first sample shows how all are adapted."""
         adapted = map(sample_digest, itertools.islice(self.feeds(samples), 1))
-        return hashlib.sha256(b"".join([*adapted, *self.digests(samples)])).digest()
+        return chunks_digest([*adapted, *self.digests(samples)])
 
     @property
     def fit_digests(self) -> list[bytes]:

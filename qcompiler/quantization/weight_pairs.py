@@ -34,9 +34,8 @@ def largest_sums(weights: Array) -> Array:
 def code_bounds(node: Node, scheme: Scheme, steps: Array) -> tuple[Array, Array]:
     """The least and the greatest code of each weight, given in steps. The two of a pair share the room that is left."""
     if not is_paired(node, scheme):
-        return np.broadcast_to(np.int8(-_LARGEST_CODE), steps.shape), np.broadcast_to(
-            np.int8(_LARGEST_CODE), steps.shape
-        )
+        low, high = (np.broadcast_to(np.int8(code), steps.shape) for code in (-_LARGEST_CODE, _LARGEST_CODE))
+        return low, high
     return -_greatest(-steps), _greatest(steps)
 
 

@@ -55,7 +55,8 @@ class RuntimeProcess(ExitStack):
         def results() -> Iterator[Feeds]:
             for index in range(max(count, 1)):
                 wait(MAX_RUN_SECONDS * (1 if index else 2))
-                self.facts = json.loads((folder / "loaded").read_text())
+                if not index:
+                    self.facts = json.loads((folder / "loaded").read_text())
                 if index >= count - 1 and times is not None:
                     times.extend(json.loads((folder / "result.json").read_text()))
                 if count:
