@@ -23,7 +23,7 @@ _WIDEST = 768  # a longer row is cut into pieces that are rounded apart; more co
 _MOST_PRODUCTS = 2 << 20  # in all of a layer's covariances, so a very long row gets shorter pieces
 _PATCHES, _PATCHES_AN_INPUT = 8192, 256  # the second bounds those of a depthwise layer's many small problems
 _SMALL = 128  # inputs in a whole patch; such a layer can afford more patches
-MOST_SAMPLES = 32
+_WEIGHTED_SAMPLES = 32
 _BATCH = 160  # patches that wait for one large product, which is far faster than many small ones
 
 Patches = tuple[Array, Array]  # about the mean and times the roots of their weights; and those roots
@@ -114,7 +114,7 @@ def weighted_covariances(
     graph: Graph, data: Dataset, layers: Sequence[Node], progress: Progress
 ) -> dict[Node, Covariance | None]:
     """A patch counts by how much the outputs depend on its position, so padding tokens do not."""
-    samples, tracer = data.fit.spread(MOST_SAMPLES), Tracer(graph)
+    samples, tracer = data.fit.spread(_WEIGHTED_SAMPLES), Tracer(graph)
     moments, writers = {node: Moments(node, len(samples)) for node in layers}, {node.output: node for node in layers}
     tracer.weigh_outputs(data.feeds(data.fit.spread(4)))
 

@@ -44,57 +44,42 @@ class Effects:
 
 
 @dataclass(frozen=True)
-class Counts:
+class Picks:
     """Some of a tensor's elements, in one sample."""
 
-    picks: Array  # their flat positions
+    places: Array  # their flat positions
     shares: Array  # how many each stands for
+
+
+@dataclass(frozen=True)
+class Counts:
     bins: Array
+    shares: Array
     effects: Effects | None = None
 
 
-@np.errstate(all="ignore")
-def count(values: Array, phase: int) -> Counts:
-    """`phase` moves the even sample, so that each sample shows other elements."""
-    return count_at(values, *_picks(values.ravel(), phase))
-
-
-@np.errstate(all="ignore")
-def count_effects(values: Array, bounds: Bounds | None, phase: int, gradient: Array, axis: int, step: float) -> Counts:
-    """Of the values once they are clamped to the bounds."""
-    axis, flat, slopes = axis % max(values.ndim, 1), values.ravel(), gradient.ravel()
-    shape = math.prod(values.shape[:axis]), -1, math.prod(values.shape[axis + 1 :])
-    by_channel, mean, variance, effect, apart = _channel_sums(flat.reshape(shape), bounds, slopes.reshape(shape), step)
-    energy = by_channel.sum()
-    counts = count_at(flat, *_picks(flat, phase, slopes, math.sqrt(energy / _SAMPLED)), bounds)
-    pooled = np.bincount(counts.bins // _POOLED, np.square(slopes[counts.picks]) * counts.shares, _POOLS)
-    pooled *= energy / (pooled.sum() or 1)
-    effects = Effects(pooled, by_channel, mean, variance, float(effect @ effect), float(apart.sum()))
-    return replace(counts, effects=effects)
-
-
-def count_at(values: Array, picks: Array, shares: Array, bounds: Bounds | None = None) -> Counts:
-    bits = clamped(values.take(picks), bounds).view(np.uint32)
-    return Counts(picks, shares, np.right_shift(bits, _SHIFT, dtype=np.intp))
-
-
-def rare_where(tensor: Tensor) -> Tensor | None:
+def before_activation(tensor: Tensor) -> Tensor:
     """For an activation function's output: its input, which has its rare values at the same positions."""
     if (node := tensor.producer) is None or not node.inputs or node.inputs[0].value is not None:
-        return None
+        return tensor
     if node.op in _ACTIVATIONS:
-        return node.inputs[0]
+        return before_activation(node.inputs[0])
     if node.op == "Mul" and tensor.is_static and all(t.is_activation and t.shape == tensor.shape for t in node.inputs):
-        return next((x for x, gate in (node.inputs, node.inputs[::-1]) if gate.made_by(*_GATES)), None)
-    return None
+        gated = (x for x, gate in (node.inputs, node.inputs[::-1]) if gate.made_by(*_GATES))
+        return next(map(before_activation, gated), tensor)
+    return tensor
 
 
-def _picks(values: Array, phase: int, slopes: Array | None = None, steep: float = 0.0) -> tuple[Array, Array]:
+@np.errstate(all="ignore")
+def pick(values: Array, phase: int, gradient: Array | None = None) -> Picks:
+    """`phase` moves the even sample, so that each sample shows other elements."""
     if values.size <= 2 * _SAMPLED:
-        return np.arange(values.size), np.ones(values.size, np.float32)
+        return Picks(np.arange(values.size), np.ones(values.size, np.float32))
     stride = next(n for n in itertools.count(values.size // _SAMPLED) if math.gcd(n, values.size) == 1)
-    even = slice(phase % stride, None, stride)
+    values, even = values.ravel(), slice(phase % stride, None, stride)
     ordered, rare = np.sort(values[even]), np.empty(values.size, bool)
+    slopes = None if gradient is None else gradient.ravel()
+    steep = 0.0 if slopes is None else math.sqrt(slopes @ slopes / _SAMPLED)
     for start in range(0, values.size, _CHUNK):
         some, marks = values[start : start + _CHUNK], rare[start : start + _CHUNK]
         np.greater(some, ordered[-_RARE - 1], out=marks)
@@ -102,10 +87,30 @@ def _picks(values: Array, phase: int, slopes: Array | None = None, steep: float 
         if slopes is not None:
             marks |= np.abs(slopes[start : start + _CHUNK]) > steep
     singles, others = rare.nonzero()[0], np.arange(even.start, values.size, stride)[~rare[even]]
-    picks = np.concatenate([singles, others])
-    shares = np.ones(len(picks), np.float32)
+    places = np.concatenate([singles, others])
+    shares = np.ones(len(places), np.float32)
     shares[len(singles) :] = (values.size - len(singles)) / max(len(others), 1)
-    return picks, shares
+    return Picks(places, shares)
+
+
+def count(values: Array, picks: Picks, bounds: Bounds | None = None) -> Counts:
+    """Of the values once they are clamped to the bounds."""
+    bits = clamped(values.take(picks.places), bounds).view(np.uint32)
+    return Counts(np.right_shift(bits, _SHIFT, dtype=np.intp), picks.shares)
+
+
+@np.errstate(all="ignore")
+def count_effects(
+    values: Array, bounds: Bounds | None, picks: Picks, gradient: Array, axis: int, step: float
+) -> Counts:
+    axis, flat, slopes = axis % max(values.ndim, 1), values.ravel(), gradient.ravel()
+    shape = math.prod(values.shape[:axis]), -1, math.prod(values.shape[axis + 1 :])
+    by_channel, mean, variance, effect, apart = _channel_sums(flat.reshape(shape), bounds, slopes.reshape(shape), step)
+    counts = count(flat, picks, bounds)
+    pooled = np.bincount(counts.bins // _POOLED, np.square(slopes[picks.places]) * picks.shares, _POOLS)
+    pooled *= by_channel.sum() / (pooled.sum() or 1)
+    effects = Effects(pooled, by_channel, mean, variance, float(effect @ effect), float(apart.sum()))
+    return replace(counts, effects=effects)
 
 
 def _channel_sums(values: Array, bounds: Bounds | None, slopes: Array, step: float) -> Array:

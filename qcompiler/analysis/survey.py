@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from qcompiler.analysis.activations import Activations
-from qcompiler.analysis.covariances import MOST_SAMPLES, Moments
+from qcompiler.analysis.covariances import Moments
 from qcompiler.analysis.gradients import Tracer
-from qcompiler.analysis.histograms import Counts, Histogram, count, count_at, count_effects, rare_where
+from qcompiler.analysis.histograms import Counts, Histogram, Picks, before_activation, count, count_effects, pick
 from qcompiler.analysis.output_weights import Stakes
 from qcompiler.analysis.reuse import Shelf, packed, packed_vectors, unpacked, unpacked_vectors
 from qcompiler.data.dataset import Dataset
@@ -25,10 +25,10 @@ from qcompiler.support.heap import return_free_memory
 from qcompiler.support.parallel import Turn, in_turns
 from qcompiler.support.progress import Progress
 
-_FEWEST_WEIGHED, _MOST_WEIGHED = 4, 12  # samples, to see what varies in the outputs
+_FEWEST_WEIGHED, _MOST_WEIGHED = 8, 12  # samples, to see what varies in the outputs
 _TRACED_ELEMENTS = 2e8  # large models trace fewer samples backward
-_ROUND = 10  # samples between two looks at whether the histograms have settled
-_SETTLED_SHARE, _SETTLED_BINS = 0.8, 2  # of the tensors, whose tails moved by at most 6%, or half a decibel
+_ROUND = 8  # samples between two looks at whether the histograms have settled
+_SETTLED_SHARE, _SETTLED_BINS = 0.8, 4  # of the tensors, whose tails moved by at most a decibel
 
 
 @dataclass(frozen=True)
@@ -85,22 +85,21 @@ class _Survey:
         affordable = max(int(_TRACED_ELEMENTS / max(sum(tensor.typical_size for tensor in self.tracer.tensors), 1)), 4)
         self.few, rest = questions.samples.split(min(questions.traced, affordable))
         self.rest = Samples(tuple(rest.loaders[index] for index in np.random.default_rng(0).permutation(len(rest))))
-        self.with_patches = min(len(questions.samples), MOST_SAMPLES)
+        self.with_patches = len(self.few) + min(len(self.rest), 2 * _ROUND)  # those that always run
         # The same tensors tell when to stop, whatever was asked.
         ends = (*(node.inputs[0] for node in graph.nodes if ops.has_weights(node)), *graph.outputs)
         self.watched = [t for t in dict.fromkeys(ends) if t.is_activation] if len(self.rest) > 2 * _ROUND else []
         self.histograms = {tensor: Histogram() for tensor in (*questions.tensors, *self.watched)}
-        self.lenders, self.last_borrower = dict[Tensor, Tensor](), dict[Tensor, Tensor]()  # of picks
-        for tensor in (tensor for node in reversed(graph.nodes) for tensor in node.outputs):
-            if (tensor in self.histograms or tensor in self.last_borrower) and (lender := rare_where(tensor)):
-                self.lenders[tensor] = lender
-                self.last_borrower.setdefault(lender, tensor)
+        # An activation function's input and outputs are counted at the same positions, which are found once.
+        self.roots = {tensor: before_activation(tensor) for tensor in self.tracer.tensors}
+        counted = {self.roots[tensor] for tensor in self.histograms}
+        self.last_from = {root: tensor for tensor, root in self.roots.items() if root in counted}
         self.moments = {node.output: Moments(node, self.with_patches) for node in questions.layers}
 
     def run(self) -> Answers:
         """The untraced samples go first, since they show what varies in the outputs."""
         outputs = self._untraced()
-        if self.few and len(self.rest) >= max(len(self.few) / 2, _FEWEST_WEIGHED):
+        if self.few and len(self.rest) >= _FEWEST_WEIGHED:
             self.tracer.weigh(itertools.islice(outputs, _MOST_WEIGHED))
         elif self.few:
             self.tracer.weigh_outputs(
@@ -119,7 +118,7 @@ class _Survey:
         for start in range(0, len(self.rest), _ROUND):
             run = partial(self._forward, len(self.few) + start)
             yield from in_turns(run, itertools.islice(feeds, _ROUND), self.tracer.lanes)
-            if self.watched and self.with_patches <= len(self.few) + start + 2 * _ROUND:
+            if self.watched:
                 before, tails = tails, np.array([self.histograms[tensor].tail() for tensor in self.watched])
                 if before is not None and np.sum(abs(tails - before) <= _SETTLED_BINS) >= _SETTLED_SHARE * len(tails):
                     return
@@ -128,30 +127,30 @@ class _Survey:
         return self.progress.track(label, self.data.feeds(samples), len(samples))
 
     def _forward(self, first: int, position: int, feeds: Feeds, turn: Turn) -> Feeds:
-        values, index, picked = Activations(), first + position, dict[Tensor, Counts]()
+        values, index, picked = Activations(), first + position, dict[Tensor, Picks]()
         for tensor in self.tracer.forward(index, feeds, values):
-            counts = None
-            if tensor in self.histograms or tensor in self.last_borrower:
-                if lender := self.lenders.get(tensor):
-                    known = picked.pop(lender) if self.last_borrower[lender] is tensor else picked[lender]
-                    counts = count_at(values[tensor], known.picks, known.shares)
-                else:
-                    counts = count(values[tensor], index)
-                if tensor in self.last_borrower:
-                    picked[tensor] = counts
-            self._add(tensor, counts if tensor in self.histograms else None, values, index, turn)
+            root = self.roots[tensor]
+            if tensor in self.last_from:
+                picked[root] = pick(values[root], index)
+            counts = count(values[tensor], picked[root]) if tensor in self.histograms else None
+            if self.last_from.get(root) is tensor:
+                del picked[root]
+            self._add(tensor, counts, values, index, turn)
         return self.tracer.outputs(values)
 
     def _traced(self, index: int, feeds: Feeds, turn: Turn) -> None:
-        values = self.tracer.record(index, feeds)
+        values, picked = self.tracer.record(index, feeds), dict[Tensor, Picks]()
         inputs = self.few.loaders[index]() if self.questions.stakes else None
         for tensor, gradient in self.tracer.backward(values, index, inputs):
-            counts = None
+            root, counts = self.roots[tensor], None
+            if self.last_from.get(root) is tensor:
+                picked[root] = pick(values[root], index, gradient)
             if tensor in self.histograms and gradient is not None and gradient.size:
                 how = self.questions.tensors.get(tensor, (0, 0.0))
-                counts = count_effects(*values.before_clamp(tensor), index, gradient, *how)
+                counts = count_effects(*values.before_clamp(tensor), picked[root], gradient, *how)
             elif tensor in self.histograms:
-                counts = count(values[tensor], index)
+                counts = count(values[tensor], picked[root])
+            picked.pop(tensor, None)
             del gradient  # or it is held while the next is made
             self._add(tensor, counts, values, index, turn)
 

@@ -34,8 +34,8 @@ class Sensitivities:
 
 
 HISTOGRAMS = Sensitivities(samples=128, traced=0)
-ROUGH_SENSITIVITIES = Sensitivities(samples=8, traced=8)
-SENSITIVITIES = Sensitivities(samples=128, traced=12)
+ROUGH_SENSITIVITIES = Sensitivities(samples=12, traced=4)
+SENSITIVITIES = Sensitivities(samples=128, traced=8)
 
 
 @dataclass(frozen=True)

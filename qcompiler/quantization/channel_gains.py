@@ -187,4 +187,5 @@ def activation_term(tensor: Tensor, numbers: Array, reaches: Array, noise: float
         return None
     squares = np.square(reaches.sum(0)) + 1e-30
     usual = np.minimum(np.median(effects * squares) / squares, effects.mean())
-    return Term(noise, numbers, 0 * numbers, reaches, effects + _LEAST_SENSITIVITY * usual)
+    least = _LEAST_SENSITIVITY + len(numbers) / max(tensor.typical_size, 1)  # a pooled channel shows one value a sample
+    return Term(noise, numbers, 0 * numbers, reaches, effects + least * usual)
