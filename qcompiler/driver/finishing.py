@@ -19,6 +19,10 @@ from qcompiler.target.target import Context, Pass, Stage
 from qcompiler.validation.validate import validate
 
 
+def can_rescue(passes: Sequence[Pass]) -> bool:
+    return any(step.name == guard.name for step in passes)
+
+
 @dataclass(frozen=True)
 class Finisher:
     passes: Sequence[Pass]
@@ -28,10 +32,6 @@ class Finisher:
     def finishing(self) -> list[Pass]:
         """Those that quantize a float graph whose precisions are settled."""
         return split_after(Stage.GUARD, self.passes)[1]
-
-    @property
-    def rescuable(self) -> bool:
-        return any(step.name == guard.name for step in self.passes)
 
     def from_calibrated(self, graph: Graph, context: Context) -> Compilation:
         planning, finishing = split_after(Stage.GUARD, self.passes)
@@ -61,7 +61,7 @@ class Finisher:
         return_free_memory()
         with inspector.timed("verify"):
             validation, context = validate(artifact, graph, planned, context)
-        times, rescuable = inspector.times, self.rescuable
+        times, rescuable = inspector.times, can_rescue(self.passes)
         return Compilation(planned, quantized, graph, artifact, validation, context, times, rescuable, signatures)
 
     def size_of(self, planned: Graph, context: Context) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from qcompiler.driver.finishing import Finisher
+from qcompiler.driver.finishing import Finisher, can_rescue
 from qcompiler.driver.inspection import Inspector
 from qcompiler.driver.pass_manager import run_passes, split_after
 from qcompiler.driver.remedies import equalized_fully, held_to_the_task, misses_the_task, rescued, tuned
@@ -23,7 +23,7 @@ def run_stages(graph: Graph, passes: list[Pass], context: Context) -> Compilatio
     early, later = split_after(Stage.CALIBRATE, passes)
     run_passes(graph, early, context, inspector.after_pass)
     if context.exam and not promises_a_drop(context.options):
-        context = replace(context, exam=context.exam.affordable(_multiplies(graph, context)))
+        context = replace(context, exam=context.exam.affordable(_multiplies(graph, context), can_rescue(later)))
     if context.options.max_size:
         with inspector.timed("fill-size"):
             fill_size(graph, partial(Finisher(later, inspector).size_of, context=context), context)
@@ -31,7 +31,7 @@ def run_stages(graph: Graph, passes: list[Pass], context: Context) -> Compilatio
         with inspector.timed(VARIANTS.name):
             later, context = search_variants(graph, later, context)
     finisher = Finisher(later, inspector)
-    calibrated, unspoken = graph.copy() if finisher.rescuable else None, _apart(context)
+    calibrated, unspoken = graph.copy() if can_rescue(later) else None, _apart(context)
     compilation = first = finisher.from_calibrated(graph, context)
     if first.blames_plugin or not quantizes:
         return first

@@ -25,6 +25,7 @@ from qcompiler.support.mapped import release_pages, shelved
 from qcompiler.tasks.registry import BUILT_IN, blamed_on, load_task
 from qcompiler.tasks.task import Model, Task, Unsuitable
 
+FIRST_LOOK = 16  # samples, which show a ruined file, or one that is far within the tolerated drop
 _STUDIED = 8  # samples that a task is recognised from
 _MOST_UNASKED, _MOST_FOR_A_GOAL = 64, 256  # samples in all, when those of calibration join the held-out ones
 _MULTIPLIES = 6e10  # that may be spent on those unasked, on each side
@@ -65,13 +66,14 @@ class Exam:
         _put_away(model)
         return digest
 
-    def affordable(self, multiplies: int) -> "Exam":
-        """With no more samples than a model of this size can be run on at little cost, the held-out ones aside."""
-        extra = min(_MOST_UNASKED, int(_MULTIPLIES / max(multiplies, 1))) - self.held_out
-        others = spread_indices(range(len(self.samples) - self.held_out), len(self.samples), max(extra, 0))
-        kept = [*range(self.held_out), *(self.held_out + index for index in others)]
-        samples = Samples(tuple(self.samples.loaders[index] for index in kept))
-        return replace(self, samples=samples, names=[self.names[index] for index in kept])
+    def affordable(self, multiplies: int, rescuable: bool) -> "Exam":
+        """With no more samples than a model of this size can be run on at little cost, the held-out ones aside.
+
+        Only a rescue needs to know a small drop well.
+        """
+        most = min(_MOST_UNASKED if rescuable else FIRST_LOOK, int(_MULTIPLIES / max(multiplies, 1)))
+        kept = slice(max(most, self.held_out))
+        return replace(self, samples=Samples(self.samples.loaders[kept]), names=self.names[kept])
 
 
 def promises_a_drop(options: Options) -> bool:
@@ -118,7 +120,17 @@ def set_exam(graph: Graph, data: Dataset, reference: Reference, options: Options
         raise UsageError(f"{flag} needs a task, and the outputs do not show it: add --task {'|'.join(BUILT_IN)}")
     if task is None:
         return None
+    order = _in_order_of_use(len(samples), len(data.validation))
+    samples, names = Samples(tuple(samples.loaders[index] for index in order)), [names[index] for index in order]
     return Exam(task, named is None, samples, names, len(data.validation), _truths(task, data, options))
+
+
+def _in_order_of_use(total: int, held_out: int) -> list[int]:
+    """The held-out samples, the studied ones, whose answers are known, and then ever more from all over the data."""
+    order = dict.fromkeys([*range(held_out), *spread_indices(range(total), total, _STUDIED)])
+    while left := [index for index in range(total) if index not in order]:
+        order |= dict.fromkeys(left[index] for index in spread_indices(left, total, max(len(order) // 4, 1)))
+    return list(order)
 
 
 def _describe(graph: Graph, data: Dataset, samples: Samples, reference: Reference, options: Options) -> Model:

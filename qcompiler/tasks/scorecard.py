@@ -132,14 +132,11 @@ class Scorecard:
             if math.isnan(drop.estimate) or math.isnan(agreement):
                 return None
             if drop.source is None:
-                deviation = self._standard_error(self._expected.drop) * math.sqrt(self.count)
-                spread = max(deviation / drop.estimate if drop.estimate else 0, task.least_spread)
-                drop = replace(drop, interval=uncertainty.estimated_interval(drop.estimate, spread, self.count))
+                drop, spread = self._with_interval(drop)
             to_settle = self._to_settle(drop, tolerated, spread)
             losses = {name: max(pairs.drop(range(len(pairs.file))), 0) for name, pairs in self._by_part.items()}
         shares = {name: loss / sum(losses.values()) for name, loss in losses.items() if sum(losses.values()) > 0}
-        enough = self.count >= _FEWEST_SAMPLES and self._decisions >= _FEWEST_DECISIONS
-        decides = enough and (not self.exam.guessed or self._is_a_sound_guess(drop))
+        decides = self._has_enough and (not self.exam.guessed or self._is_a_sound_guess(drop))
         return TaskScore(
             name=task.name,
             metric=task.metric,
@@ -156,6 +153,24 @@ class Scorecard:
             part_shares=dict(sorted(shares.items(), key=lambda item: -item[1])),
             worst=[sample for *_, sample in reversed(self._worst)],
         )
+
+    def is_surely_within(self, tolerated: float) -> bool:
+        """By the whole interval of its estimate."""
+        if self.void or not self._has_enough:
+            return False
+        with blamed_on(type(self.task)):
+            drop, _ = self._with_interval(self.drop())
+        return drop.interval[1] <= tolerated and drop.cautious <= tolerated
+
+    @property
+    def _has_enough(self) -> bool:
+        return self.count >= _FEWEST_SAMPLES and self._decisions >= _FEWEST_DECISIONS
+
+    def _with_interval(self, drop: Drop) -> tuple[Drop, float]:
+        """That of its estimate; and one sample's deviation over the mean."""
+        error = self._standard_error(self._expected.drop)
+        spread = max(error * math.sqrt(self.count) / drop.estimate if drop.estimate else 0, self.task.least_spread)
+        return replace(drop, interval=uncertainty.estimated_interval(drop.estimate, error, spread, self.count)), spread
 
     def _is_a_sound_guess(self, drop: Drop) -> bool:
         """A source that misses its own answers, as boxes that are inside out do, is no trained model of this task."""

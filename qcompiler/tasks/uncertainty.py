@@ -37,8 +37,10 @@ def measured_interval(drop: float, error: float, decisions: float) -> tuple[floa
     return max(drop - reach, -100.0), min(drop + reach, 100.0)
 
 
-def estimated_interval(drop: float, spread: float, count: int) -> tuple[float, float]:
+def estimated_interval(drop: float, error: float, spread: float, count: int) -> tuple[float, float]:
     """Losses are skewed, so it is even on a log scale. `spread` is one sample's deviation over the mean."""
+    if 2 * drop < error:  # gains on some samples hide the losses on others, and a multiple of nothing bounds nothing
+        return 0.0, min((drop + _NORMAL * error) * math.exp(_NORMAL * _MISCALIBRATION), 100.0)
     factor = math.exp(min(_NORMAL * math.sqrt(spread**2 / count + _MISCALIBRATION**2), 10))
     return drop / factor, min(drop * factor, 100.0)
 

@@ -12,7 +12,7 @@ from qcompiler.runtime.artifact import Artifact
 from qcompiler.scoring.probes import without_probes
 from qcompiler.scoring.sqnr import OutputScore, PartScore
 from qcompiler.target.target import Context
-from qcompiler.tasks.exam import Exam, promises_a_drop
+from qcompiler.tasks.exam import FIRST_LOOK, Exam, promises_a_drop
 from qcompiler.tasks.score import TOLERATED_DROP, Drop, TaskScore
 from qcompiler.tasks.scorecard import Scorecard
 from qcompiler.tasks.task import Task
@@ -22,23 +22,29 @@ _AT_A_TIME = 128  # samples, whose inputs and outputs all lie on disk
 
 
 def complete(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> None:
-    """Give the card those of its exam's samples that it lacks."""
-    for inputs, wanted, actual in _results(card, artifact, graph, context):
-        card.add(inputs, wanted, actual)
+    """Give the card the held-out samples that it lacks, and then calibration's until the file has surely passed."""
+    total = len(card.exam.samples)
+    count = total if promises_a_drop(context.options) else max(card.exam.held_out, FIRST_LOOK)
+    while card.count < total:
+        for inputs, wanted, actual in _results(card, artifact, graph, context, count):
+            card.add(inputs, wanted, actual)
+        if count < total and card.is_surely_within(TOLERATED_DROP):
+            return
+        count *= 2
 
 
 def drop_of(finished: Graph, exam: Exam, context: Context) -> Drop:
     bare, card = without_probes(finished), Scorecard(exam)
-    for inputs, wanted, actual in _results(card, context.target.emit(bare, context), bare, context):
+    for inputs, wanted, actual in _results(card, context.target.emit(bare, context), bare, context, len(exam.samples)):
         card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
     return card.drop()
 
 
 def _results(
-    card: Scorecard, artifact: Artifact, graph: Graph, context: Context
+    card: Scorecard, artifact: Artifact, graph: Graph, context: Context, count: int
 ) -> Iterator[tuple[Feeds, Feeds, Feeds]]:
-    """Each sample's inputs, the source's outputs and the file's."""
-    loaders = card.exam.samples.loaders
+    """For those of the first `count` samples that the card lacks: the inputs, the source's outputs and the file's."""
+    loaders = card.exam.samples.loaders[:count]
     for start in range(card.count, len(loaders), _AT_A_TIME):
         some = Samples(loaders[start : start + _AT_A_TIME])
         context.reference.make_room(graph, some)

@@ -30,7 +30,7 @@ def test_the_summary_leads_with_a_recognised_task(workspace):
     assert done.err == ""
     task = json.loads(Path("r.json").read_text())["task"]
     assert (task["labelled"], task["source"], task["file"], task["agreement"]) == (False, None, None, 100)
-    assert (task["samples"], task["samples_seen"]) == (24, 20)
+    assert (task["samples"], task["samples_seen"]) == (16, 12)
     assert task["interval"][0] < task["drop"] < task["interval"][1] < 1
 
 
@@ -144,3 +144,17 @@ def test_measurements_are_given_no_task(shape):
     sizes = ", ".join(map(str, shape))
     proto = model(f"g (float[{sizes}] x) => (float[{sizes}] y) {{ y = Mul(x, k) }}", k=np.float32(3))
     assert qcompiler.compile(proto, calibration=samples(proto, 16), opt_level=0).report["task"] is None
+
+
+@pytest.mark.parametrize("flags, count", [("", 16), ("-O1", 16), ("--max-drop 1", 40), ("--eval photos", 40)])
+def test_calibration_samples_are_scored_only_while_the_verdict_is_open(workspace, flags, count):
+    onnx.save(toys.colour_classifier(), "m.onnx")
+    toys.colour_photos("photos", 40)
+    assert task_of(f"m.onnx --calib photos {toys.PIXELS} {flags}")["samples"] == count
+
+
+def test_a_file_that_may_lose_a_point_is_scored_on_all_of_them(workspace):
+    onnx.save(toys.square_detector(far=12), "m.onnx")
+    toys.scenes("images", 24)
+    line = f"m.onnx --calib images {toys.PIXELS} --resize letterbox --keep-int8 '*' --fail-under=-1000"
+    assert (task_of(line)["samples"], task_of(f"{line} -O1")["samples"]) == (24, 16)

@@ -12,6 +12,7 @@ from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.probabilities import softmax
 from qcompiler.tasks.score import Drop
 from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.tasks.uncertainty import estimated_interval
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(0, 6, (100_000, 1, 10)).astype(np.float32)
@@ -59,3 +60,8 @@ def test_the_samples_that_it_asks_for_do_settle_it():
 def test_labels_and_the_estimate_each_make_up_for_the_others_luck(labelled, high, estimate, state):
     drop = Drop(estimate, 80, 1.1, 80, 80 - labelled, (2 * labelled - high, high))
     assert replace(scored(range(8), 0.1), drop=drop).state == state
+
+
+def test_an_estimate_that_gains_have_cancelled_is_not_certain():
+    low, high = estimated_interval(0.0, 0.4, 1.0, 16)
+    assert low == 0 and 0.8 < high < 2
