@@ -1,4 +1,4 @@
-"""The process that holds a runtime: child.py SCRATCH. It imports only numpy and the runtime, which may abort.
+"""The process that holds a runtime: child.py SCRATCH [SCRIPT]. It imports only numpy and the runtime, which may abort.
 
 Each message names a folder in SCRATCH with job.json and the inputs 0.in, 1.in and so on. Results go beside them.
 Each such file is arrays in the form of .npy, one after another: a zip's checksums would take as long as a model.
@@ -8,6 +8,7 @@ import json
 import runpy
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
@@ -71,4 +72,7 @@ def serve(scratch: Path, messages: SimpleQueue[str]) -> None:
 
 
 if __name__ == "__main__":
+    for script in sys.argv[2:]:
+        with suppress(Exception):  # the first job will meet the fault again, and report it
+            _script(script)
     serve(Path(sys.argv[1]), globals()["MESSAGES"])

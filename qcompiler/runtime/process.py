@@ -80,18 +80,21 @@ class RuntimeProcess(ExitStack):
         self.idle = True
         return json.loads((folder / "result.json").read_text())
 
-    def start(self) -> Child:
-        """The child, which takes a moment to be ready."""
+    def warm_up(self, runner: Runner) -> None:
+        """Start the child, and have it import the runtime, which takes as long as many samples."""
+        self._start(runner.script)
+
+    def _start(self, *scripts: Path) -> Child:
         if self._child is None or self._child.poll() is not None:  # one that waited may have been killed
             self._scratch = self.enter_context(scratch_folder())
             script_of_child = Path(__file__).with_name("child.py")
-            self._child = self.enter_context(python_child(script_of_child, [self._scratch], self._scratch))
+            self._child = self.enter_context(python_child(script_of_child, [self._scratch, *scripts], self._scratch))
         return self._child
 
     def _submit(
         self, task: str, script: Path, model: Path, samples: Iterable[Feeds], settings: Mapping[str, Any]
     ) -> tuple[Path, int]:
-        child, self.idle = self.start(), False
+        child, self.idle = self._start(), False
         folder, inputs, count = Path(tempfile.mkdtemp(dir=self._scratch)), list[str](), 0
         for feeds in samples:
             with (folder / f"{count}.in").open("wb") as file:

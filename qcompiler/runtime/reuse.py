@@ -30,11 +30,12 @@ def keeping_processes() -> Iterator[None]:
             process.close()
 
 
-def start_ahead(runner: Runner | None) -> None:
-    """So that it is ready when the first file is."""
-    if runner and runner.stateless and (waiting := _waiting.get()) is not None and not waiting[runner.script]:
-        waiting[runner.script].append(process := RuntimeProcess())
-        process.start()
+def start_ahead(runner: Runner | None, files: int = 1) -> None:
+    """So that a process is ready for each of so many files, which will run at the same time."""
+    if runner and runner.stateless and (waiting := _waiting.get()) is not None:
+        for _ in range(len(waiting[runner.script]), files):
+            waiting[runner.script].append(process := RuntimeProcess())
+            process.warm_up(runner)
 
 
 @contextmanager

@@ -12,13 +12,13 @@ SOURCE = model("g (float[1,8] x) => (float[1,8] y) { a = MatMul(x, w) y = Tanh(a
 @pytest.fixture
 def started(monkeypatch):
     """The runtimes' processes so far."""
-    children, start = set(), process.RuntimeProcess.start
+    children, start = set(), process.RuntimeProcess._start
 
-    def watched(self):
-        children.add(child := start(self))
+    def watched(self, *scripts):
+        children.add(child := start(self, *scripts))
         return child
 
-    monkeypatch.setattr(process.RuntimeProcess, "start", watched)
+    monkeypatch.setattr(process.RuntimeProcess, "_start", watched)
     return children
 
 

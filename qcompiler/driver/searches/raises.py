@@ -9,6 +9,8 @@ from qcompiler.driver.searches.losses import losses_in_rounds
 from qcompiler.driver.searches.trials import can_measure
 from qcompiler.ir import Graph, Node, Precision
 from qcompiler.quantization.capability import assign
+from qcompiler.runtime.artifact import nearest_quick
+from qcompiler.runtime.reuse import start_ahead
 from qcompiler.support.errors import CompileError
 from qcompiler.target.target import Context, Pass
 
@@ -21,6 +23,7 @@ def undo_idle_raises(
     """`before` has each node's earlier precision and reason. Returns whether the nodes went back to those."""
     if context.options.no_verify or not can_measure(graph, context):
         return False
+    start_ahead(nearest_quick(context.target.runner), files=2)
     lower, samples = graph.copy(), context.data.fit.spread(TUNING_SAMPLES)
     for node, twin in zip(graph.nodes, lower.nodes):
         assign(twin, *before[node])
