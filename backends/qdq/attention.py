@@ -1,11 +1,11 @@
-"""Float attention as ONNX's one op, whose kernel reads the heads where they lie and needs no transposes."""
+"""Float attention in the forms whose kernels read the heads where they lie, and need no transposes."""
 
 import numpy as np
 
 from qcompiler.backend import Builder, Graph, Node, Replacement, Tensor, rewrite
 
 ATTENTION_OPSET = 23
-_HEADS_FIRST, _KEYS_LAST = [0, 2, 1, 3], [0, 2, 3, 1]
+HEADS_FIRST, KEYS_LAST = [0, 2, 1, 3], [0, 2, 3, 1]
 _LOWEST = np.finfo(np.float32).min  # the kernel gives zeros for a row that is masked with it, and a Softmax the mean
 
 
@@ -13,7 +13,7 @@ def fuse_attention(graph: Graph) -> None:
     masks: dict[tuple[Tensor, object], Tensor] = {}
 
     def fuse(b: Builder, node: Node) -> Replacement:
-        joined = _before_transpose(node.output, _HEADS_FIRST)
+        joined = _before_transpose(node.output, HEADS_FIRST)
         mixing = joined and _only(joined, "MatMul")
         softmax = mixing and _only(mixing.inputs[0], "Softmax")
         if not (mixing and softmax) or softmax.attr("axis") not in (-1, 3):
@@ -21,7 +21,7 @@ def fuse_attention(graph: Graph) -> None:
         scores, mask = _scores_and_mask(softmax.inputs[0])
         if scores is None or scores.output.dims != softmax.output.dims:
             return None
-        sides = zip((*scores.inputs, mixing.inputs[1]), (_HEADS_FIRST, _KEYS_LAST, _HEADS_FIRST))
+        sides = zip((*scores.inputs, mixing.inputs[1]), (HEADS_FIRST, KEYS_LAST, HEADS_FIRST))
         q, k, v = (_before_transpose(tensor, order) for tensor, order in sides)
         if not (q and k and v) or not _have_the_same_heads(q, k, v):
             return None
@@ -34,6 +34,22 @@ def fuse_attention(graph: Graph) -> None:
         return b.reshape(y, [*b.sizes(q)[:3], v.extent(3)])
 
     rewrite(graph, fuse, bodies=False)
+
+
+def put_tokens_first(graph: Graph) -> None:
+    """ONNX Runtime folds into a MatMul the Transposes that take the tokens from the first axis. A batch of one can."""
+
+    def respell(b: Builder, node: Node) -> Replacement:
+        x = _before_transpose(node.output, HEADS_FIRST) or _before_transpose(node.output, KEYS_LAST)
+        product = node.output.sole_consumer
+        if not (x and x.dims[0] == 1 and product and product.op == "MatMul" and x.dtype == "float32"):
+            return None
+        if x.quant or any(each.quant or each.shape is None or each.rank != x.rank for each in product.tensors):
+            return None
+        tokens_first = b.reshape(x, [b.size(x, 1), 1, b.size(x, 2), b.size(x, 3)])
+        return b.Transpose(tokens_first, perm=[(1, 0, 2, 3)[axis] for axis in node.attr("perm")])
+
+    rewrite(graph, respell, bodies=False)
 
 
 def _only(tensor: Tensor, op: str) -> Node | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import onnx
 
 from qcompiler.backend import Artifact, CompileError, Context, Graph, export, onnx_files
-from qcompiler.backends.qdq.attention import ATTENTION_OPSET, fuse_attention
+from qcompiler.backends.qdq.attention import ATTENTION_OPSET, fuse_attention, put_tokens_first
+from qcompiler.backends.qdq.attention_biases import drop_attention_biases
 from qcompiler.backends.qdq.blocks import spell_blocks_in_onnx
 from qcompiler.backends.qdq.dynamic_layers import spell_dynamic_layers
 from qcompiler.backends.qdq.opsets import NEWEST_OPSET, USUAL_OPSET, downgrade
@@ -16,6 +17,7 @@ _Retype = Callable[[Graph, Graph, Context], None]  # the copy to edit, and the g
 
 def emit_for_cpu(graph: Graph, context: Context) -> Artifact:
     spelt = graph.copy()
+    drop_attention_biases(spelt)
     spell_dynamic_layers(spelt)
     if context.options.standard_ops:
         spell_blocks_in_onnx(spelt)
@@ -23,6 +25,7 @@ def emit_for_cpu(graph: Graph, context: Context) -> Artifact:
         fuse_skip_norms(spelt)
     if (context.options.opset or USUAL_OPSET) >= ATTENTION_OPSET:
         fuse_attention(spelt)
+    put_tokens_first(spelt)
     return emit(spelt, context)
 
 
