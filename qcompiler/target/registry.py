@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING, TypeVar
 
 from qcompiler.options.table import Options
+from qcompiler.support.entry_points import entry_points
 from qcompiler.support.errors import PluginError, UsageError, first_line, nearest
 
 if TYPE_CHECKING:
@@ -17,11 +18,11 @@ _BUILT_IN = "qcompiler.backends."
 
 
 def target_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(entry_points(GROUP).names)
 
 
 def pass_names() -> list[str]:
-    return sorted(entry_points(group=PASS_GROUP).names)
+    return sorted(entry_points(PASS_GROUP).names)
 
 
 def load_target(name: str) -> Target:
@@ -42,7 +43,7 @@ def load_pass(name: str) -> Pass:
 
 
 def is_built_in(name: str) -> bool:
-    return any(entry.value.startswith(_BUILT_IN) for entry in entry_points(group=GROUP, name=name))
+    return any(entry.value.startswith(_BUILT_IN) for entry in entry_points(GROUP, name=name))
 
 
 def is_plugin(options: Options) -> bool:
@@ -59,7 +60,7 @@ def plugin_entry_points(options: Options) -> list[EntryPoint]:
 
 
 def entry_point(name: str) -> EntryPoint:
-    found = entry_points(group=GROUP, name=name)
+    found = entry_points(GROUP, name=name)
     if not found:
         raise UsageError(f"unknown target '{name}'. {nearest(name, target_names())}")
     # Where two packages claim a name, a built-in target keeps it.
@@ -67,7 +68,7 @@ def entry_point(name: str) -> EntryPoint:
 
 
 def _pass_entry_point(name: str) -> EntryPoint:
-    found = entry_points(group=PASS_GROUP, name=name)
+    found = entry_points(PASS_GROUP, name=name)
     if not found:
         raise UsageError(f"--add-pass: no installed plugin has a pass '{name}'. {nearest(name, pass_names())}")
     return min(found, key=lambda entry: entry.value)

@@ -1,8 +1,10 @@
+import os
+
 import pytest
 
 import qcompiler
 from qcompiler.cli.main import main
-from qcompiler.target.registry import load_target
+from qcompiler.target.registry import load_target, target_names
 from tests.models import build, model
 
 RELU = model("m (float[1,4] x) => (float[1,4] y) { y = Relu(x) }")
@@ -35,3 +37,12 @@ def test_a_broken_plugin_is_a_warning_and_breaks_no_other_target(source, plugin,
 def test_a_plugin_cannot_take_a_built_in_name(plugin):
     plugin("import no_such_sdk", name="tflite-int8")
     assert load_target("tflite-int8").name == "tflite-int8"
+
+
+def test_a_plugin_that_is_installed_while_a_program_runs_is_found(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    os.utime(tmp_path, (0, 0))  # the clock may not tick between two changes
+    assert "late" not in target_names()
+    (info := tmp_path / "late-1.0.dist-info").mkdir()
+    (info / "entry_points.txt").write_text("[qcompiler.backends]\nlate = late:TARGET\n")
+    assert "late" in target_names()
