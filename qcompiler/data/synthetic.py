@@ -14,6 +14,7 @@ from qcompiler.options.table import Options
 from qcompiler.support.errors import UsageError, nearest
 
 _DYNAMIC_IMAGE_SIDE, _DYNAMIC_LENGTH = 64, 16
+_MOST_KEPT = 1 << 26  # bytes of drawn samples
 
 
 Ranges = Mapping[str, tuple[Array, Array]]  # each input's low and high, one pair a channel for a normalized image
@@ -69,7 +70,16 @@ def assume(model_inputs: Sequence[Input], options: Options) -> Assumption:
 
 
 def drawn_samples(model_inputs: Sequence[Input], ranges: Ranges, count: int) -> Samples:
-    return Samples(tuple(partial(draw, model_inputs, ranges, seed) for seed in range(count)))
+    """Every analysis asks for them again, and an image takes longer to draw than most models do to run."""
+    kept: dict[int, Feeds] = {}
+
+    def load(seed: int) -> Feeds:
+        feeds = kept.get(seed) or draw(model_inputs, ranges, seed)
+        if count * sum(value.nbytes for value in feeds.values()) <= _MOST_KEPT:
+            kept[seed] = feeds
+        return dict(feeds)
+
+    return Samples(tuple(partial(load, seed) for seed in range(count)))
 
 
 def draw(model_inputs: Sequence[Input], ranges: Ranges, seed: int) -> Feeds:

@@ -13,7 +13,7 @@ from qcompiler.data.inputs import Feeds, Input
 from qcompiler.data.listing import sample_files
 from qcompiler.data.reading import SUFFIXES
 from qcompiler.data.samples import Samples
-from qcompiler.data.synthetic import Assumption
+from qcompiler.data.synthetic import Assumption, drawn_samples
 from qcompiler.frontends.onnx_file import Source
 from qcompiler.ir.sessions import RUNTIME_ERRORS
 from qcompiler.language import text, whisper
@@ -54,11 +54,14 @@ class LanguageReader(Reader):
             return super().drawn(assumed, count, more)
         fitted = self.options.wants_blocks or self.options.context
         count = _DRAWN_FOR_BLOCKS if fitted and not self.options.calib_samples else count
-        plain, vocabulary = super().drawn(assumed, count, more)[0], decoder.tokens.index_limit or 1
+        others, vocabulary = (
+            drawn_samples(decoder.others, assumed.ranges, count + more),
+            decoder.tokens.index_limit or 1,
+        )
         stretches = text.Stretches(decoder, self._run, min(text.LENGTH if fitted else _DRAWN_LENGTH, self._longest))
         loaders = (
             stretches.loader(text.drawn_tokens(stretches.span(seed), vocabulary, seed), load)
-            for seed, load in enumerate(plain.loaders)
+            for seed, load in enumerate(others.loaders)
         )
         samples, implied = (
             Samples(tuple(loaders)),
@@ -69,7 +72,7 @@ class LanguageReader(Reader):
                 load()
             guessed = tuple(name for name in assumed.guessed if name not in implied)
             return self._only_inputs(samples), replace(assumed, guessed=guessed)
-        return plain, assumed
+        return super().drawn(assumed, count, more)
 
     @property
     def _longest(self) -> int:
