@@ -120,17 +120,26 @@ def _tile(node: Node, g: Array, y: Array, x: Array, repeats: Array) -> list[Arra
     return [g.reshape([size for pair in zip(repeats, x.shape) for size in pair]).sum(tuple(range(0, 2 * x.ndim, 2)))]
 
 
-def _pool(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
+def _max_pool(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
     shape, inner = padded_shape(node, x.shape, y.shape)
     total, padded, unclaimed = np.zeros(shape, np.float32), pad(node, x, y.shape, -np.inf), g
     for part in taps(node, y.shape):
-        if node.op == "MaxPool":
-            share = unclaimed * (padded[part] == y)
-            unclaimed = unclaimed - share
-        else:
-            share = g / math.prod(Window.of(node).kernel)
+        share = unclaimed * (padded[part] == y)
+        unclaimed = unclaimed - share
         total[part] += share
     return [total[inner]]
+
+
+def _average_pool(node: Node, g: Array, y: Array, x: Array) -> list[Array]:
+    """An axis at a time, since a window may have thousands of taps."""
+    (shape, inner), window = padded_shape(node, x.shape, y.shape), Window.of(node)
+    for axis, (size, dilation, stride) in enumerate(zip(window.kernel, window.dilations, window.strides), 2):
+        shares = np.moveaxis(g, axis, 0) / size
+        total = np.zeros((shape[axis], *shares.shape[1:]), np.float32)
+        for start in range(0, size * dilation, dilation):
+            total[start::stride][: len(shares)] += shares
+        g = np.moveaxis(total, 0, axis)
+    return [g[inner]]
 
 
 def _resize(node: Node, g: Array, y: Array, x: Array, *_: Any) -> list[Array]:
@@ -229,11 +238,11 @@ DERIVATIVES: Mapping[str, Derivative] = {
     **dict.fromkeys(
         ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "GlobalAveragePool", "GlobalMaxPool"), _reduce
     ),
-    **dict.fromkeys(("MaxPool", "AveragePool"), _pool),
     **dict.fromkeys(("Max", "Min"), _EXTREMUM),
     **dict.fromkeys(ops.CLAMPS, _clamp),
     **dict.fromkeys(ops.NORMS, _layer_norm),
     "Add": lambda node, g, y, a, b: [g, g],
+    "AveragePool": _average_pool,
     "Concat": _concat,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
@@ -244,6 +253,7 @@ DERIVATIVES: Mapping[str, Derivative] = {
     "Linear": lambda node, g, y, x, weights, *_: [g @ weights],
     "LogSoftmax": lambda node, g, y, x: [g - np.exp(y) * g.sum(node.attr("axis"), keepdims=True)],
     "MatMul": lambda node, g, y, a, b: [g @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ g],
+    "MaxPool": _max_pool,
     "Mul": lambda node, g, y, a, b: [g * b, None if node.inputs[1].value is not None else g * a],
     "Pad": _unpad,
     "Pow": lambda node, g, y, x, power: [g * power * x ** (power - 1)],

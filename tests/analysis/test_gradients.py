@@ -23,6 +23,8 @@ CONSTANTS |= {"low": np.float32(-0.5), "high": np.float32(0.7)}
         "s = Sigmoid(x)  y = Mul(x, s)",
         "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
         "y = AveragePool<kernel_shape=[2,2], strides=[2,2]>(x)",
+        "y = AveragePool<kernel_shape=[3,2], strides=[2,1], pads=[1,0,1,1], count_include_pad=1>(x)",
+        "y = AveragePool<kernel_shape=[2,3], dilations=[2,1]>(x)",
         "p = GlobalAveragePool(x)  y = Mul(p, x)",
         "t = MatMul(x, m)  s = Softmax(t)  y = MatMul(s, x)",
         "y = LayerNormalization(x, row)",
