@@ -32,7 +32,8 @@ def hold_the_metric(
     if not promised and present.within_promise and present.drop.cautious * _WORTHWHILE <= present.tolerated:
         return None
     candidates, judged = Candidates(graph, finishing, context), _kept(exam, context)
-    highest_aim = _keep_affordable(candidates, present, promised, exam, judged)
+    affordable, highest_aim = _allowance(candidates, present, promised, exam, judged)
+    candidates.keep(affordable)
     if not candidates.plans:
         return None
     # --eval steers only where the calibration samples are too few, or do not show the loss.
@@ -59,25 +60,23 @@ def hold_the_metric(
     return raise_nodes(frontier, plan, "--max-drop" if promised else "the rescue")
 
 
-def _keep_affordable(candidates: Candidates, present: TaskScore, promised: bool, exam: Exam, judged: Score) -> float:
-    """Returns how high the search may aim where the tolerated drop is out of reach.
+def _allowance(
+    candidates: Candidates, present: TaskScore, promised: bool, exam: Exam, judged: Score
+) -> tuple[Sequence[int], float]:
+    """The candidates that may be taken, and how high the search may aim where the tolerated drop is out of reach.
 
     A promise may leave much of the model in float. Room for luck may not: a third of the layers for a promise, and
     unasked only those that mixed precision could have taken.
     """
-    modest, spare = candidates.numbers(_is_still_quantized), spare_layers(candidates.graph)
+    every, modest = range(len(candidates.plans)), candidates.numbers(_is_still_quantized)
     if promised:
-        if not present.within_promise and not (modest and _keeps_the_promise(candidates, modest[-1], exam, present)):
-            return 0.0
-        candidates.keep(modest)
-        return math.inf
-    thrifty, without_room = candidates.numbers(lambda _, p: p.layers <= spare), present.tolerated * present.drop.luck
+        can_keep = present.within_promise or (modest and _keeps_the_promise(candidates, modest[-1], exam, present))
+        return (modest, math.inf) if can_keep else (every, 0.0)
+    spare, without_room = spare_layers(candidates.graph), present.tolerated * present.drop.luck
+    thrifty = candidates.numbers(lambda _, plan: plan.layers <= spare)
     if present.within_promise or (thrifty and -candidates.score(thrifty[-1], judged) <= without_room):
-        candidates.keep(thrifty)
-        return without_room
-    if not present.ruined:
-        candidates.keep(modest)
-    return math.inf
+        return thrifty, without_room
+    return every if present.ruined else modest, math.inf
 
 
 def _keeps_the_promise(candidates: Candidates, number: int, exam: Exam, present: TaskScore) -> bool:
