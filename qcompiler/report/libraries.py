@@ -6,6 +6,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from qcompiler.options.table import Options
+from qcompiler.support.entry_points import entry_points
 from qcompiler.target.registry import is_built_in, plugin_entry_points
 from qcompiler.tasks.registry import BUILT_IN
 from qcompiler.tasks.registry import GROUP as TASK_GROUP
@@ -40,8 +41,8 @@ def libraries(options: Options, pytorch: bool) -> dict[str, str]:
 
 def plugins_of(options: Options) -> list[importlib.metadata.EntryPoint]:
     """The installed code, other than ours, that a compile runs."""
-    is_name = isinstance(options.task, str) and options.task not in BUILT_IN
-    tasks = importlib.metadata.entry_points(group=TASK_GROUP, name=options.task) if is_name else ()
+    task = options.task
+    tasks = entry_points(TASK_GROUP, name=task) if isinstance(task, str) and task not in BUILT_IN else ()
     return [*plugin_entry_points(options), *tasks]
 
 

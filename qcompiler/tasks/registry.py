@@ -4,12 +4,12 @@ import importlib
 import runpy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from qcompiler.support.entry_points import entry_points
 from qcompiler.support.errors import CompileError, UsageError, first_line, nearest
 from qcompiler.tasks.classify import Classify, NextToken
 from qcompiler.tasks.detection.detect import Detect
@@ -56,7 +56,7 @@ def _import(choice: str | Path) -> Any:
     module, colon, name = str(choice).partition(":")
     if colon:
         return getattr(importlib.import_module(module), name)
-    installed = entry_points(group=GROUP)
+    installed = entry_points(GROUP)
     if module not in installed.names:
         known = [*BUILT_IN, "none", *installed.names]
         raise UsageError(f"--task: there is no task '{choice}'. {nearest(module, known)}")
