@@ -12,18 +12,31 @@ _AT_ONCE = 48  # boxes whose overlaps are found together
 
 
 @dataclass(frozen=True)
+class Candidates:
+    """What NMS chooses from, the best first."""
+
+    places: Array  # in the flattened table of scores
+    scores: Array
+    owners: Array  # the detection that each became, or was suppressed by; -1 for none
+    anchor_corners: Array
+    classes: int
+
+    def corners_at(self, places: Array) -> Array:
+        return np.asarray(self.anchor_corners[places // self.classes])
+
+
+@dataclass(frozen=True)
 class Detections:
     corners: Array  # left, top, right and bottom, in fractions of the input
     classes: Array
     scores: Array  # falling
-    votes: Array | None = None  # corners that each box and those which it suppressed agree on
+    candidates: Candidates | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def only(self, rows: Array) -> "Detections":
-        votes = None if self.votes is None else self.votes[rows]
-        return Detections(self.corners[rows], self.classes[rows], self.scores[rows], votes)
+        return Detections(self.corners[rows], self.classes[rows], self.scores[rows])
 
     def best_first(self) -> "Detections":
         order = np.argsort(-self.scores, kind="stable")
@@ -46,10 +59,10 @@ def overlaps(first: Array, second: Array) -> Array:
     return np.asarray(shared / (areas[0][:, None] + areas[1] - shared + 1e-12))
 
 
-def suppressed(corners: Array, scores: Array) -> Detections:
+def suppressed(anchor_corners: Array, table: Array) -> Detections:
     """From a box and a row of scores for each anchor. A box may be found as several classes."""
-    rows, classes = _candidates(scores)
-    corners, scores = corners[rows], scores[rows, classes]
+    rows, classes = np.unravel_index(places := _best_places(table), table.shape)
+    corners, scores = anchor_corners[rows], table[rows, classes]
     owners, kept = np.full(len(rows), -1), list[int]()
     while len(rivals := np.flatnonzero(owners < 0)) and len(kept) < MOST_DETECTIONS:
         leading, left = rivals[:_AT_ONCE], np.ones(len(rivals), bool)
@@ -62,16 +75,14 @@ def suppressed(corners: Array, scores: Array) -> Detections:
                 left ^= row
                 owners[rivals[row]] = len(kept)
                 kept.append(best)
-    ballots = scores * (owners == np.arange(len(kept))[:, None])
     found = Detections(corners, classes, scores).only(np.array(kept, int))
-    return replace(found, votes=ballots @ np.where(owners[:, None] < 0, 0, corners) / ballots.sum(1, keepdims=True))
+    return replace(found, candidates=Candidates(places, scores, owners, anchor_corners, table.shape[1]))
 
 
-def _candidates(scores: Array) -> tuple[Array, ...]:
-    """The anchors and classes of the best scores, the best first."""
+def _best_places(scores: Array) -> Array:
     places = np.flatnonzero(scores > _LEAST_SCORE)
     values = scores.ravel()[places]
     if len(places) > _MOST_CANDIDATES:
         places = places[values >= np.partition(values, -_MOST_CANDIDATES)[-_MOST_CANDIDATES]]
     order = np.argsort(-scores.ravel()[places], kind="stable")[:_MOST_CANDIDATES]
-    return np.unravel_index(places[order], scores.shape)
+    return np.asarray(places[order])

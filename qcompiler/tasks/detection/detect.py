@@ -10,10 +10,11 @@ from qcompiler.data.images import only_picture, picture_size
 from qcompiler.data.inputs import Feeds
 from qcompiler.data.labels import Boxes, Label
 from qcompiler.support.errors import UsageError
-from qcompiler.tasks.detection import precision
+from qcompiler.tasks.detection import expectation, precision
 from qcompiler.tasks.detection.boxes import Detections
+from qcompiler.tasks.detection.expectation import Chances
 from qcompiler.tasks.detection.heads import find_head
-from qcompiler.tasks.detection.precision import Chances, Matches, Objects
+from qcompiler.tasks.detection.precision import Matches, Objects
 from qcompiler.tasks.task import Model, Task, Unsuitable
 
 _CONFIDENT = 0.25  # the usual threshold for showing a box
@@ -88,10 +89,12 @@ class Detect(Task):
         return 2 * len(truth.classes)  # an object gives up about half of its share, as few hold all of it
 
     def expect(self, answer: Detections, source: Detections) -> Chances:
-        return precision.chances(answer, source)
+        return (expectation.chances_by_anchor if self.head.on_a_grid else expectation.chances_by_overlap)(
+            answer, source
+        )
 
     def total_expected(self, records: Sequence[Chances]) -> float:
-        return precision.expected_average_precision(records)
+        return expectation.expected_average_precision(records)
 
     def show(self, answer: Detections) -> dict[str, Any]:
         shown = answer.only(answer.scores >= _CONFIDENT)

@@ -29,6 +29,7 @@ class Head:
     whole: Sequence[str]  # the outputs of which it reads all
     parts: Mapping[str, Array] = field(default_factory=dict)  # for each output, a name for each element
     stakes: Callable[[Feeds, Size], Feeds] = lambda outputs, size: {}  # as `Task.stakes` gives them
+    on_a_grid: bool = False  # a row is the same anchor whatever the scores are
 
 
 def find_head(model: Model) -> Head | None:
@@ -71,7 +72,7 @@ def _joined_in(name: str, model: Model) -> Head | None:
         return np.asarray(np.hstack([table[:, :2] + cells[:, :2], np.exp(table[:, 2:4].clip(max=20))]) * cells[:, 2:])
 
     corners = _corner_reader(boxes_of(rows, usual))
-    if corners is None or not _cover_the_picture(corners(boxes_of(rows, usual), usual)):
+    if corners is None or not _cover_the_picture(seen := corners(boxes_of(rows, usual), usual)):
         return None
 
     def scores_of(table: Array) -> Array:
@@ -94,13 +95,21 @@ def _joined_in(name: str, model: Model) -> Head | None:
     names = np.array(["boxes"] * 4 + ["scores"] * scored + [""] * (rows.shape[1] - 4 - scored))
     form = "YOLOX" if strides else "YOLOv5" if objectness else "YOLOv8"
     whole = [name] if names[-1] else []
-    return Head(form, read, scored - int(objectness), whole, {name: names[:, None] if anchors_last else names}, stakes)
+    parts = {name: names[:, None] if anchors_last else names}
+    return Head(form, read, scored - int(objectness), whole, parts, stakes, _lie_on_a_grid(seen, max(first.shape)))
 
 
 def _cover_the_picture(corners: Array) -> bool:
     """As anchors do, and four columns of something else do not."""
     first, last = np.quantile(corners[:, :2] + corners[:, 2:], [0.25, 0.75], axis=0) / 2
     return bool((last - first > 0.2).all())
+
+
+def _lie_on_a_grid(corners: Array, anchors: int) -> bool:
+    """Whether a row's neighbour is its neighbour in the picture. Rows that a TopK has ordered are anywhere."""
+    centres = (corners[:, :2] + corners[:, 2:]).reshape(-1, anchors, 2)
+    near, far = (np.median(abs(centres - np.roll(centres, rows, 1)).sum(-1)) for rows in (1, anchors // 3))
+    return bool(near < far / 3)
 
 
 def _is_local(rows: Array) -> bool:
@@ -135,7 +144,7 @@ def _table(output: Array, turned: bool) -> Array:
 
 def _paired(boxes_name: str, boxes_turned: bool, scores_name: str, scores_turned: bool, model: Model) -> Head | None:
     corners = _corner_reader(boxes := np.concatenate([_table(y, boxes_turned) for y in model.examples[boxes_name]]))
-    if corners is None or not _cover_the_picture(corners(boxes, model.image_size or (1, 1))):
+    if corners is None or not _cover_the_picture(seen := corners(boxes, model.image_size or (1, 1))):
         return None
     rows = np.concatenate([_table(y, scores_turned) for y in model.examples[scores_name]])
     are_logits, winner = not are_fractions(rows), int(np.bincount(rows.argmax(1)).argmax())
@@ -159,7 +168,8 @@ def _paired(boxes_name: str, boxes_turned: bool, scores_name: str, scores_turned
 
     usual_loudness = loudness(scores_of(rows).max(1), len(model.examples[scores_name]))
     parts = {boxes_name: np.array("boxes"), scores_name: np.array("scores")}
-    return Head("boxes and scores", read, rows.shape[1] - len(background), list(parts), parts, stakes)
+    on_a_grid = _lie_on_a_grid(seen, len(seen) // len(model.examples[boxes_name]))
+    return Head("boxes and scores", read, rows.shape[1] - len(background), list(parts), parts, stakes, on_a_grid)
 
 
 def _selected_rows(model: Model) -> Head | None:
