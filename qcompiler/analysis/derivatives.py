@@ -179,12 +179,24 @@ def _unpad(node: Node, g: Array, y: Array, x: Array, pads: Array, *_: Any) -> li
 
 
 def _layer_norm(node: Node, g: Array, y: Array, x: Array, scale: Array, *_: Any) -> list[Array]:
-    axes = tuple(range(node.attr("axis") % x.ndim, x.ndim))
-    g = g * scale
-    if node.op == "LayerNormalization":
+    return [_normalized(node, g * scale, x, tuple(range(node.attr("axis") % x.ndim, x.ndim)))]
+
+
+def _group_norm(node: Node, g: Array, y: Array, x: Array, scale: Array, *_: Any) -> list[Array]:
+    groups = len(x), node.attr("num_groups") if node.op == "GroupNormalization" else x.shape[1], -1
+    scaled = g.reshape(len(x), len(scale), -1) * scale[:, None]
+    return [_normalized(node, scaled.reshape(groups), x.reshape(groups), (2,)).reshape(x.shape)]
+
+
+def _normalized(node: Node, g: Array, x: Array, axes: tuple[int, ...]) -> Array:
+    if node.op != "RMSNormalization":
         x, g = x - x.mean(axes, keepdims=True), g - g.mean(axes, keepdims=True)
     power = (x * x).mean(axes, keepdims=True) + node.attr("epsilon")
-    return [(g - x * (g * x).mean(axes, keepdims=True) / power) / np.sqrt(power)]
+    return np.asarray((g - x * (g * x).mean(axes, keepdims=True) / power) / np.sqrt(power))
+
+
+def _batch_norm(node: Node, g: Array, y: Array, x: Array, scale: Array, *others: Array) -> list[Array]:
+    return [g * (scale / np.sqrt(others[-1] + node.attr("epsilon"))).reshape(-1, *[1] * (x.ndim - 2))]
 
 
 def _clamp(
@@ -217,6 +229,7 @@ _SLOPES: Mapping[str, Callable[[Node, Array, Array], Any]] = {
     "HardSwish": lambda node, x, y: np.where(np.abs(x) < 3, x / 3 + 0.5, x > 0),
     "LeakyRelu": lambda node, x, y: np.where(x > 0, np.float32(1), np.float32(node.attr("alpha"))),
     "Log": lambda node, x, y: 1 / x,
+    "Mish": lambda node, x, y: (gate := np.tanh(np.logaddexp(0, x))) + x * _logistic(x) * (1 - gate * gate),
     "Neg": lambda node, x, y: -1,
     "Reciprocal": lambda node, x, y: -y * y,
     "Rsqrt": lambda node, x, y: -0.5 * y * y * y,
@@ -241,8 +254,10 @@ DERIVATIVES: Mapping[str, Derivative] = {
     **dict.fromkeys(("Max", "Min"), _EXTREMUM),
     **dict.fromkeys(ops.CLAMPS, _clamp),
     **dict.fromkeys(ops.NORMS, _layer_norm),
-    "Add": lambda node, g, y, a, b: [g, g],
+    **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), _group_norm),
+    **dict.fromkeys(("Add", "Sum"), lambda node, g, y, *terms: [g] * len(terms)),
     "AveragePool": _average_pool,
+    "BatchNormalization": _batch_norm,
     "Concat": _concat,
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,

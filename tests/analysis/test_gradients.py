@@ -7,7 +7,7 @@ from tests.passes.harness import run_until
 
 CONSTANTS = {"w": (4, 4, 3, 3), "dw": (8, 1, 3, 3), "m": (6, 6), "row": (6,), "one": [1], "three": [3], "zero": [0]}
 CONSTANTS |= {"repeats": [1, 2, 1, 3], "halves": (6, 2, 3, 2), "each": (4, 1, 3, 3), "each_1": (4, 4, 1, 1)}
-CONSTANTS |= {"low": np.float32(-0.5), "high": np.float32(0.7)}
+CONSTANTS |= {"low": np.float32(-0.5), "high": np.float32(0.7), "four": (4,), "spread": np.float32([1, 0.01, 4, 0.3])}
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,8 @@ CONSTANTS |= {"low": np.float32(-0.5), "high": np.float32(0.7)}
         "p = GlobalAveragePool(x)  y = Mul(p, x)",
         "t = MatMul(x, m)  s = Softmax(t)  y = MatMul(s, x)",
         "y = LayerNormalization(x, row)",
+        "n = BatchNormalization(x, four, four, four, spread)  a = Mish(n)  y = Sum(a, x, n)",
+        "y = InstanceNormalization(x, four, spread)",
         "a, b = Split<axis=1, num_outputs=2>(x)  e = Exp(a)  d = Div(b, e)  y = Transpose<perm=[0,2,3,1]>(d)",
         "s = Slice(x, one, three, three)  g = Gather<axis=3>(x, zero)  c = Concat<axis=3>(s, g)  y = Tanh(c)",
     ],
