@@ -1,6 +1,7 @@
 """ONNX Runtime moves Q/DQ pairs onto float ops. A one-input Sum stops that where it does harm.
 
-A layer would get one weight scale, which may saturate. From opset 21, a signed pair would not load.
+A layer would get one weight scale, which may saturate, and a Softmax its slow kernel. From opset 21, a signed pair
+would not load.
 """
 
 from collections.abc import Callable, Iterable
@@ -29,6 +30,7 @@ _SEEN_THROUGH = ops.CLAMPS | {"Identity", "MaxPool", "Pad", "Reshape", "Slice", 
 def isolate_float_layers(graph: Graph, context: Context) -> None:
     """Put a copy before a float op that ONNX Runtime would otherwise quantize along with its neighbours."""
     rewrite(graph, _shield)
+    rewrite(graph, _share_for_gelu)
 
 
 @graph_pass("shield-float-ops", Stage.EXPORT, needed_by=lambda options: "HTP")
@@ -55,13 +57,26 @@ def _shield_on_htp(b: Builder, node: Node) -> Replacement:
 def _shield(b: Builder, node: Node) -> Replacement:
     if node.precision.static or not _exposed(node):
         return None
-    copy = b.Sum(node.inputs[0])  # an Identity would be removed
+    return b.op(node.op, [_copy(b, node.inputs[0]), *node.operands[1:]], node.attrs, len(node.outputs))
+
+
+def _share_for_gelu(b: Builder, node: Node) -> Replacement:
+    """Each reader would get a DequantizeLinear of its own, and a GELU's parts would then not be fused."""
+    if node.op != "Convert" or node.output.quant or all(each.fragile != "Gelu" for each in node.output.consumers):
+        return None
+    real = b.again(node, *node.inputs)
+    real.quant = real.storage = None
+    return _copy(b, real)
+
+
+def _copy(b: Builder, x: Tensor) -> Tensor:
+    copy = b.Sum(x)  # an Identity would be removed
     b.nodes[-1].precision = Precision.FLOAT
-    return b.op(node.op, [copy, *node.operands[1:]], node.attrs, len(node.outputs))
+    return copy
 
 
 def _exposed(node: Node) -> bool:
-    if node.op in ops.OUTPUT_CHANNEL_AXIS:
+    if node.op in (*ops.OUTPUT_CHANNEL_AXIS, "Softmax"):
         return _converted(node.inputs[0], _upstream) and _converted(node.output, _downstream)
     source = node.inputs[0].made_by("Convert") if node.op in _SEEN_THROUGH else None
     return source is not None and source.inputs[0].stored_dtype == np.int8

@@ -7,7 +7,7 @@ import numpy as np
 
 from qcompiler.ir import Builder, Graph, Node, Precision, Quant, Replacement, Tensor, ops, resampling, rewrite
 from qcompiler.ir.windows import Window
-from qcompiler.rewrites.codes import coded, with_qparams
+from qcompiler.rewrites.codes import averaging_weights, coded, with_qparams
 from qcompiler.rewrites.decompositions.spatial import reshaped
 from qcompiler.target.rules import OpRule
 from qcompiler.target.target import Context, Stage, graph_pass
@@ -63,15 +63,13 @@ def _gated_hard_swish(b: Builder, node: Node, qparams: Quant) -> Replacement:
 
 def _average_otherwise(b: Builder, node: Node, qparams: Quant) -> Replacement:
     x, window = node.inputs[0], Window.of(node)
-    taps = math.prod(window.kernel)
     if window.padding() != "VALID":
         return None
     if window.kernel == window.sizes and "_clamp" not in node.marks:
         return b.ReduceMean(x, [2, 3])
-    if taps > _LARGEST_AVERAGE:
+    if math.prod(window.kernel) > _LARGEST_AVERAGE:
         return None
-    shares = Quant.of(1 / taps, 128 * (qparams.dtype == np.uint8), qparams.dtype)
-    weights = coded(b, shares.quantize(np.full((x.extent(1), 1, *window.kernel), 1 / taps)), shares)
+    weights = averaging_weights(b, x.extent(1), window.kernel, qparams.dtype)
     return b.Conv(x, weights, group=x.extent(1), strides=list(window.strides), _clamp=node.marks.get("_clamp"))
 
 

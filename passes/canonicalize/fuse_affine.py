@@ -23,7 +23,7 @@ def _into_producer(b: Builder, node: Node) -> Replacement:
     producer = affine.x.producer
     if producer is None or affine.x.sole_consumer is not node:
         return None
-    if folded := affine.in_layer(b):
+    if folded := affine.in_layer(b) or _past_reshape(b, affine):
         return folded
     earlier = Affine.of(producer)
     if earlier is None or _is_written_out(producer, node):
@@ -34,6 +34,17 @@ def _into_producer(b: Builder, node: Node) -> Replacement:
         return None
     scaled = earlier.x if (gain == 1).all() else b.Mul(earlier.x, gain)
     return b.Add(scaled, shift) if shift.any() else scaled
+
+
+def _past_reshape(b: Builder, affine: Affine) -> Tensor | None:
+    """PyTorch's BatchNorm1d takes tokens only once they are flattened to rows."""
+    reshape = affine.x.made_by("Reshape")
+    x = reshape.inputs[0] if reshape else None
+    if not (reshape and x and x.made_by("Linear") and x.sole_consumer and x.shape and affine.x.rank) or x.pinned:
+        return None
+    vectors = affine.per_channel(affine.x.rank - 1) if x.dims[-1] == affine.x.dims[-1] else None
+    folded = Affine(x, *vectors).in_layer(b) if vectors else None
+    return b.again(reshape, folded, *reshape.operands[1:]) if folded else None
 
 
 def _is_written_out(first: Node, second: Node) -> bool:

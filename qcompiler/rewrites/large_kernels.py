@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,13 +20,17 @@ def split_kernel(b: Builder, node: Node, most: int) -> Replacement:
     return _SPLITS[node.op](b, node, window, most)
 
 
-def _sum_of_tiles(b: Builder, node: Node, window: Window, most: int) -> Replacement:
+def _sum_of_squares(b: Builder, node: Node, window: Window, most: int) -> Replacement:
+    return sum_of_tiles(b, node, [most] * window.rank)
+
+
+def sum_of_tiles(b: Builder, node: Node, shape: Sequence[int]) -> Replacement:
     """Each tile of the kernel sees the input shifted, which other pads do for it as far as the node has any."""
-    weights, parts = node.inputs[1].array, list[Tensor]()
-    for corner in itertools.product(*(range(0, size, most) for size in window.kernel)):
+    window, weights, parts = Window.of(node), node.inputs[1].array, list[tuple[float, Tensor]]()
+    for corner in itertools.product(*(range(0, size, most) for size, most in zip(window.kernel, shape))):
         # The last tile reaches back over zeros, so that all have one size and fewer need the input cropped.
-        starts = [max(min(at, size - most), 0) for at, size in zip(corner, window.kernel)]
-        tile = weights[(slice(None), slice(None), *(slice(at, at + most) for at in corner))]
+        starts = [max(min(at, size - most), 0) for at, size, most in zip(corner, window.kernel, shape)]
+        tile = weights[(slice(None), slice(None), *(slice(at, at + most) for at, most in zip(corner, shape)))]
         tile = np.pad(tile, [(0, 0), (0, 0), *((at - start, 0) for at, start in zip(corner, starts))])
         x, begins, ends = node.inputs[0], list[int](), list[int]()
         for axis, (start, dilation) in enumerate(zip(starts, window.dilations)):
@@ -39,8 +44,9 @@ def _sum_of_tiles(b: Builder, node: Node, window: Window, most: int) -> Replacem
         constant = b.const(tile)
         constant.pinned = node.inputs[1].pinned
         bias = None if parts else node.input(2)
-        parts.append(b.again(node, x, constant, bias, pads=begins + ends, kernel_shape=None))
-    return functools.reduce(b.Add, parts) if parts else None
+        parts.append((np.square(tile).sum(), b.again(node, x, constant, bias, pads=begins + ends, kernel_shape=None)))
+    # The quiet ones are added first, so that few sums are rounded on a coarse scale.
+    return functools.reduce(b.Add, (part for _, part in sorted(parts, key=lambda each: each[0]))) if parts else None
 
 
 def _maximum_of_maxima(b: Builder, node: Node, window: Window, most: int) -> Replacement:
@@ -76,4 +82,4 @@ def _mean_of_means(b: Builder, node: Node, window: Window, most: int) -> Replace
     return b.AveragePool(x, kernel_shape=kernel, strides=steps)
 
 
-_SPLITS = {"Conv": _sum_of_tiles, "MaxPool": _maximum_of_maxima, "AveragePool": _mean_of_means}
+_SPLITS = {"Conv": _sum_of_squares, "MaxPool": _maximum_of_maxima, "AveragePool": _mean_of_means}

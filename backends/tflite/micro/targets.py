@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qcompiler.backend import (
+    XNNPACK_PASSES,
     Artifact,
     Chunk,
     CompileError,
@@ -70,7 +71,7 @@ def emit_ethos(graph: Graph, context: Context) -> Artifact:
 
 # A Cortex-M core multiplies int16 about half as fast as int8, and floats far slower.
 _CYCLES = {Precision.INT8: 1.0, Precision.INT16: 2.0, Precision.DYNAMIC: 8.0, Precision.FLOAT: 8.0}
-_PASSES = (quantize_through_int8, refine_coarse)
+_PASSES = (*(step for step in XNNPACK_PASSES if step.name == "norms-as-layers"), quantize_through_int8, refine_coarse)
 
 MICRO = Target(
     name="tflite-micro",

@@ -69,7 +69,8 @@ def _checked(target: Target, options: Options) -> Target:
 _CYCLES = {Precision.INT8: 1.0, Precision.INT16: 2.0, Precision.DYNAMIC: 16.0, Precision.FLOAT: 16.0}
 _COSTS = Costs(multiply=_CYCLES, element={precision: 32 * cost for precision, cost in _CYCLES.items()}, conversion=32)
 # These save work on any device.
-_SAVINGS = [p for p in XNNPACK_PASSES if p.name in ("fold-shuffles", "convolve-before-upsampling", "hoist-clamps")]
+_ANYWHERE = ("fold-shuffles", "convolve-before-upsampling", "hoist-clamps", "norms-as-layers")
+_SAVINGS = [step for step in XNNPACK_PASSES if step.name in _ANYWHERE]
 
 NPU = Target(
     name="tflite-npu",
