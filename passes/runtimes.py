@@ -1,8 +1,11 @@
 """The rewrites that were measured to help each CPU runtime, and those that a GPU needs."""
 
+from dataclasses import replace
+
 from qcompiler.passes.accelerate.align_channels import align_channels
 from qcompiler.passes.accelerate.convolve_averages import convolve_averages
 from qcompiler.passes.accelerate.merge_groups import merge_groups_for_onnx_runtime, merge_groups_for_xnnpack
+from qcompiler.passes.accelerate.split_prelu import split_prelu
 from qcompiler.passes.accelerate.stay_delegated import stay_delegated
 from qcompiler.passes.accelerate.stride_blocks import stride_blocks
 from qcompiler.passes.accelerate.tile_broadcasts import tile_broadcasts
@@ -13,7 +16,7 @@ from qcompiler.passes.canonicalize.narrow_ports import narrow_ports
 from qcompiler.passes.canonicalize.norms_as_layers import norms_as_layers
 from qcompiler.passes.canonicalize.pool_means import pool_means
 from qcompiler.passes.canonicalize.steady_norms import steady_norms
-from qcompiler.passes.canonicalize.subpixel import subpixel_convolutions
+from qcompiler.passes.canonicalize.subpixel import narrow_subpixel_convolutions, subpixel_convolutions
 from qcompiler.passes.canonicalize.tile_depthwise import tile_depthwise
 from qcompiler.passes.condition.balance_rows import balance_rows
 from qcompiler.passes.layout.four_axes import four_axes
@@ -24,6 +27,8 @@ from qcompiler.passes.plan.float_softmax import float_softmax
 
 _SHARED = (fold_shuffles, convolve_before_upsampling, hoist_clamps, tile_broadcasts)
 XNNPACK_PASSES = (
+    narrow_subpixel_convolutions,
+    split_prelu,
     *_SHARED,
     norms_as_layers,
     tile_depthwise,
@@ -34,6 +39,7 @@ XNNPACK_PASSES = (
 ONNX_RUNTIME_PASSES = (
     subpixel_convolutions,
     convolve_averages,
+    replace(split_prelu, level=0),  # it has no integer kernel at all
     *_SHARED,
     norms_as_layers,
     pool_means,

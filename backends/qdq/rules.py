@@ -69,6 +69,10 @@ def _misfused_bias(node: Node) -> str | None:
     return "ONNX Runtime may round its bias to int32, at a scale that overflows" if exposed else None
 
 
+def _one_slope(node: Node) -> str | None:
+    return "one slope makes it a LeakyRelu" if node.inputs[0].is_float and node.inputs[1].scalar is not None else None
+
+
 def add_bias_apart(b: Builder, node: Node) -> Replacement:
     """For a Conv whose weights are computed, so that their scale cannot be widened for the bias."""
     if not _misfused_bias(node):
@@ -96,6 +100,7 @@ RULES = _rules()
 FUSED_RULES = RULES | {
     "AveragePool": replace(_AVERAGE, objects=_misfused_average),
     "Conv": OpRule(WEIGHTED, objects=_misfused_bias),
+    "PRelu": OpRule(frozenset({Precision.FLOAT, Precision.INT8}), objects=_one_slope),  # split-prelu writes it in parts
 }
 
 

@@ -29,7 +29,7 @@ def _merge(b: Builder, node: Node, lanes: int) -> Replacement:
         return None
     weights, groups = node.inputs[1], node.attr("group")
     few_pixels = node.output.typical_size < _FEWEST_PIXELS * weights.extent(0)
-    if weights.quant is None or few_pixels:
+    if weights.quant is None or (few_pixels and not ops.is_depthwise(node)):
         return None
     outputs = weights.extent(0) // groups
     joined = max(n for n in range(1, max(lanes // outputs, 1) + 1) if groups % n == 0)

@@ -89,3 +89,11 @@ def test_a_gelu_between_integer_layers_is_fused_by_onnx_runtime():
     source = model(f"g (float[1,8,9,9] x) => (float[1,8,9,9] y) {{ {body} }}", w=(8, 8, 1, 1))
     data = build(source, "onnx-qdq", opt_level=1).data
     assert "Gelu" in (ops := fused_ops(data)) and ops.count("QLinearConv") == 2 and fidelity(source, data) > 28
+
+
+@pytest.mark.parametrize(("outputs", "kept"), [(3, False), (8, True)])
+def test_a_transposed_convolution_to_an_image_is_a_plain_one_for_xnnpack(outputs, kept):
+    body = "y = ConvTranspose<strides=[2,2], pads=[4,4,4,4], output_padding=[1,1]>(x, w, b)"
+    source = model(f"g (float[1,8,24,24] x) => (float[1,?,48,48] y) {{ {body} }}", w=(8, outputs, 9, 9), b=(outputs,))
+    data = build(source, opt_level=1).data
+    assert ("TRANSPOSE_CONV" in codes(data)) == kept and fidelity(source, data) > 30
