@@ -111,7 +111,7 @@ class Frontier:
         noise = self.floor + sum(s.noise for s in self.signals if not raised.issuperset(s.nodes))
         noise += sum(value for node, value in self.own_noise.items() if not self._silenced(node, raised))
         time = sum(extra for node, extra in self.extra.items() if node in raised)
-        for tensor, nodes in self.borders:
+        for tensor, nodes in (border for border in self.borders if not raised.isdisjoint(border[1])):
             now, then = ({self._is_low(node, chosen) for node in nodes} for chosen in (raised, frozenset[Node]()))
             time += (len(now) - len(then)) * conversion_cost(tensor.typical_size, self.context)
         floats = sum(

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from qcompiler.tasks import uncertainty
 from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.registry import blamed_on
 from qcompiler.tasks.score import Drop, TaskScore, WorstSample
-from qcompiler.tasks.task import Unsuitable
+from qcompiler.tasks.task import Task, Unsuitable
 
 _WORST_SHOWN = 6
 _MOST_BLAMED = 24  # samples on which each part's error is also tried alone
@@ -36,6 +37,18 @@ class _Pairs:
         return self.total([self.source[i] for i in indices]) - self.total([self.file[i] for i in indices])
 
 
+@dataclass
+class SourceSide:
+    """What the source makes of a sample, which is the same beside every file."""
+
+    task: Task
+    answer: Any
+
+    @cached_property
+    def expected(self) -> Any:
+        return self.task.expect(self.answer, self.answer)
+
+
 class Scorecard:
     """It takes the exam's samples in their order."""
 
@@ -56,7 +69,7 @@ class Scorecard:
     def add(self, inputs: Feeds, wanted: Feeds, actual: Feeds) -> None:
         with self._next_sample():
             source, answer = self.read(wanted, inputs), self.read(actual, inputs)
-            self._add_to_the_drop(source, answer)
+            self._add_to_the_drop(SourceSide(self.task, source), answer)
             self._agreeing.append(self.task.compare(answer, own := self.task.as_truth(source)))
             if self.exam.guessed:
                 self._with_itself.append(self.task.compare(source, own))
@@ -67,10 +80,13 @@ class Scorecard:
                 alone = wanted | {name: np.where(each == part, actual[name], wanted[name]) for name, each in parts}
                 pairs.add(self._expected.source[-1], self.task.expect(self.read(alone, inputs), source))
 
-    def add_for_a_search(self, inputs: Feeds, source: Any, actual: Feeds) -> None:
-        """Only what `drop` needs, from the source's answer as `read` gave it."""
+    def add_for_a_search(self, inputs: Feeds, source: SourceSide, actual: Feeds) -> None:
+        """Only what `drop` needs."""
         with self._next_sample():
             self._add_to_the_drop(source, self.read(actual, inputs))
+
+    def source_side(self, wanted: Feeds, inputs: Feeds) -> SourceSide:
+        return SourceSide(self.task, self.read(wanted, inputs))
 
     def read(self, outputs: Feeds, inputs: Feeds) -> Any:
         with blamed_on(type(self.task)):
@@ -85,9 +101,9 @@ class Scorecard:
             self.void = True
         self.count += 1
 
-    def _add_to_the_drop(self, source: Any, answer: Any) -> None:
-        task, truths = self.task, self.exam.truths
-        self._expected.add(task.expect(source, source), task.expect(answer, source))
+    def _add_to_the_drop(self, side: SourceSide, answer: Any) -> None:
+        task, truths, source = self.task, self.exam.truths, side.answer
+        self._expected.add(side.expected, task.expect(answer, source))
         if truths:
             self._labelled.add(task.compare(source, truths[self.count]), task.compare(answer, truths[self.count]))
             self._by_chance.append(task.compare(source, truths[self._shuffled[self.count]]))

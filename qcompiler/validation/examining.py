@@ -14,11 +14,12 @@ from qcompiler.scoring.sqnr import OutputScore, PartScore
 from qcompiler.target.target import Context
 from qcompiler.tasks.exam import FIRST_LOOK, Exam, promises_a_drop
 from qcompiler.tasks.score import TOLERATED_DROP, Drop, TaskScore
-from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.tasks.scorecard import Scorecard, SourceSide
 from qcompiler.tasks.task import Task
 from qcompiler.validation.measuring import run_file
 
 _AT_A_TIME = 128  # samples, whose inputs and outputs all lie on disk
+_KEPT_BYTES = 1 << 26  # of the source's outputs, whose answers a search holds
 
 
 def complete(card: Scorecard, artifact: Artifact, graph: Graph, context: Context) -> None:
@@ -33,11 +34,30 @@ def complete(card: Scorecard, artifact: Artifact, graph: Graph, context: Context
         count *= 2
 
 
-def drop_of(finished: Graph, exam: Exam, context: Context) -> Drop:
-    bare, card = without_probes(finished), Scorecard(exam)
-    for inputs, wanted, actual in _results(card, context.target.emit(bare, context), bare, context, len(exam.samples)):
-        card.add_for_a_search(inputs, card.read(wanted, inputs), actual)
-    return card.drop()
+class Examiner:
+    """Sets one exam to each file of a search. The source's side of it is worked out once."""
+
+    def __init__(self, exam: Exam, context: Context) -> None:
+        self._exam, self._context, self._room = exam, context, _KEPT_BYTES
+        self._sides: dict[int, SourceSide] = {}
+
+    def drop_of(self, finished: Graph) -> Drop:
+        bare, card, context = without_probes(finished), Scorecard(self._exam), self._context
+        artifact = context.target.emit(bare, context)
+        for inputs, wanted, actual in _results(card, artifact, bare, context, len(self._exam.samples)):
+            card.add_for_a_search(inputs, self._sides.get(card.count) or self._side(card, wanted, inputs), actual)
+        return card.drop()
+
+    def score(self, finished: Graph) -> float:
+        """Less the drop that a search aims by, so that higher is better."""
+        return -self.drop_of(finished).cautious
+
+    def _side(self, card: Scorecard, wanted: Feeds, inputs: Feeds) -> SourceSide:
+        side = card.source_side(wanted, inputs)
+        self._room -= sum(np.asarray(output).nbytes for output in wanted.values())
+        if self._room >= 0:
+            self._sides[card.count] = side
+        return side
 
 
 def _results(

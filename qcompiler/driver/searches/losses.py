@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from qcompiler.ir.scored import Scored
 from qcompiler.scoring.sqnr import Tally
 from qcompiler.target.target import Context
 from qcompiler.tasks import uncertainty
-from qcompiler.tasks.scorecard import Scorecard
+from qcompiler.tasks.scorecard import Scorecard, SourceSide
 from qcompiler.validation.measuring import run_file
 
 Figure = Callable[[Sequence[int]], float]  # a loss, over the samples with these indices
@@ -72,7 +71,7 @@ def losses_in_rounds(graphs: Sequence[Graph], context: Context, rounds: Sequence
         with ExitStack() as stack:
             running = [stack.enter_context(run_file(each.artifact, each.graph, context, samples)) for each in ledgers]
             for inputs, wanted, *results in zip(samples, context.reference.answers(graphs[0], samples), *running):
-                source = ledgers[0].read(wanted, inputs)
+                source = ledgers[0].source_side(wanted, inputs)
                 for ledger, actual in zip(ledgers, results):
                     ledger.add(inputs, wanted, source, actual)
         yield [ledger.losses() for ledger in ledgers]
@@ -85,14 +84,13 @@ class _Ledger:
         scored = {name: Scored.whole(name) for name in finished.evidence} | finished.scored
         self._tallies = {name: Tally(scored[name]) for name in finished.scored or scored}
 
-    def read(self, outputs: Feeds, inputs: Feeds) -> Any:
-        return self._card and self._card.read(outputs, inputs)
+    def source_side(self, wanted: Feeds, inputs: Feeds) -> SourceSide | None:
+        return self._card.source_side(wanted, inputs) if self._card else None
 
-    def add(self, inputs: Feeds, wanted: Feeds, source: Any, actual: Feeds) -> None:
-        """`source` is the wanted outputs, as `read` gave them."""
+    def add(self, inputs: Feeds, wanted: Feeds, source: SourceSide | None, actual: Feeds) -> None:
         for name, tally in self._tallies.items():
             tally.add(wanted[name], actual[name])
-        if self._card:
+        if self._card and source:
             self._card.add_for_a_search(inputs, source, actual)
 
     def losses(self) -> Losses:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from qcompiler.data.samples import Samples
 from qcompiler.driver.pass_manager import trial
-from qcompiler.driver.searches.candidates import Candidates, Score
+from qcompiler.driver.searches.candidates import Candidates
 from qcompiler.ir import Graph, Node, Precision, ops
 from qcompiler.quantization.frontier import Frontier, Plan
 from qcompiler.quantization.mixed_precision import raise_nodes, spare_layers
 from qcompiler.target.target import Context, Pass
-from qcompiler.tasks.exam import Exam
 from qcompiler.tasks.score import ROUNDING, TaskScore
-from qcompiler.validation.examining import drop_of
+from qcompiler.validation.examining import Examiner
 
 _FEWEST_TUNED, _MOST_TUNED = 16, 64  # samples
 _NEAR_THE_BEST = 1.25  # where the aim is out of reach, this many times the least drop will do
@@ -31,14 +30,15 @@ def hold_the_metric(
     assert exam is not None
     if not promised and present.within_promise and present.drop.cautious * _WORTHWHILE <= present.tolerated:
         return None
-    candidates, judged = Candidates(graph, finishing, context), _kept(exam, context)
-    affordable, highest_aim = _allowance(candidates, present, promised, exam, judged)
+    candidates, examiner = Candidates(graph, finishing, context), Examiner(exam, context)
+    affordable, highest_aim = _allowance(candidates, present, promised, examiner)
     candidates.keep(affordable)
     if not candidates.plans:
         return None
     # --eval steers only where the calibration samples are too few, or do not show the loss.
     apart = data.scored_from is not None and not data.synthetic and len(data.fit) >= _FEWEST_TUNED
-    top, tuned = candidates.top, _kept(exam.on(data.fit.spread(_MOST_TUNED)), context) if apart else judged
+    top, judged = candidates.top, examiner.score
+    tuned = Examiner(exam.on(data.fit.spread(_MOST_TUNED)), context).score if apart else judged
     least_drop = -candidates.score(top, tuned)
     aim = present.tolerated + ROUNDING
     if least_drop > aim:
@@ -61,7 +61,7 @@ def hold_the_metric(
 
 
 def _allowance(
-    candidates: Candidates, present: TaskScore, promised: bool, exam: Exam, judged: Score
+    candidates: Candidates, present: TaskScore, promised: bool, examiner: Examiner
 ) -> tuple[Sequence[int], float]:
     """The candidates that may be taken, and how high the search may aim where the tolerated drop is out of reach.
 
@@ -70,18 +70,18 @@ def _allowance(
     """
     every, modest = range(len(candidates.plans)), candidates.numbers(_is_still_quantized)
     if promised:
-        can_keep = present.within_promise or (modest and _keeps_the_promise(candidates, modest[-1], exam, present))
+        can_keep = present.within_promise or (modest and _keeps_the_promise(candidates, modest[-1], examiner, present))
         return (modest, math.inf) if can_keep else (every, 0.0)
     spare, without_room = spare_layers(candidates.graph), present.tolerated * present.drop.luck
     thrifty = candidates.numbers(lambda _, plan: plan.layers <= spare)
-    if present.within_promise or (thrifty and -candidates.score(thrifty[-1], judged) <= without_room):
+    if present.within_promise or (thrifty and -candidates.score(thrifty[-1], examiner.score) <= without_room):
         return thrifty, without_room
     return every if present.ruined else modest, math.inf
 
 
-def _keeps_the_promise(candidates: Candidates, number: int, exam: Exam, present: TaskScore) -> bool:
+def _keeps_the_promise(candidates: Candidates, number: int, examiner: Examiner, present: TaskScore) -> bool:
     """Even if a cheaper plan that comes near it is taken."""
-    drop = candidates.score(number, lambda finished: drop_of(finished, exam, candidates.context).assured)
+    drop = candidates.score(number, lambda finished: examiner.drop_of(finished).assured)
     return drop * _NEAR_THE_BEST <= present.tolerated
 
 
@@ -103,8 +103,3 @@ def _is_still_quantized(frontier: Frontier, plan: Plan) -> bool:
         return precision is Precision.FLOAT or (precision is Precision.DYNAMIC and not has_kernel)
 
     return 3 * sum(map(in_float, layers)) <= len(layers)
-
-
-def _kept(exam: Exam, context: Context) -> Score:
-    """Less the drop, so that higher is better."""
-    return lambda finished: -drop_of(finished, exam, context).cautious
