@@ -27,5 +27,7 @@ def _convolve(b: Builder, node: Node) -> Replacement:
     even = not node.attr("ceil_mode") and (node.attr("count_include_pad") or not any(window.pads))
     if not even or window.auto_pad != "NOTSET" or math.prod(window.kernel) > _MOST_TAPS:
         return None
+    if not all(isinstance(size, int) and size >= taps for size, taps in zip(window.sizes, window.kernel)):
+        return None  # a pool takes a map that is smaller than its window
     weights = averaging_weights(b, channels, window.kernel, np.dtype(np.int8))
     return b.Conv(x, weights, group=channels, strides=list(window.strides), pads=list(window.pads))

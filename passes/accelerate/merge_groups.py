@@ -36,7 +36,8 @@ def _merge(b: Builder, node: Node, lanes: int) -> Replacement:
     if joined == 1:
         return None
     blocks = weights.array.reshape(-1, joined, outputs, *weights.static_shape[1:])
-    wide = np.full((*blocks.shape[:3], joined, *blocks.shape[3:]), weights.quant.zero_point.flat[0], blocks.dtype)
+    zeros = weights.quant.quantize(np.zeros(weights.static_shape)).reshape(blocks.shape)
+    wide = np.stack([zeros] * joined, 3)
     for place in range(joined):
         wide[:, place, :, place] = blocks[:, place]
     wide = wide.reshape(weights.extent(0), -1, *weights.static_shape[2:])

@@ -22,17 +22,17 @@ def norms_as_layers(graph: Graph, context: Context) -> None:
 
 
 def _as_layer(b: Builder, node: Node) -> Replacement:
-    if node.fault or not (node.op == "BatchNormalization" or _ends_a_norm(node)) or Affine.of(node) is None:
+    if node.fault or node.op not in ("Add", "BatchNormalization") or node.output.exported:
         return None
-    affine = Affine.chain(node.output)
-    if not (affine.x.producer and affine.x.rank == 4 and (vectors := affine.per_channel(1))):
+    affine = _in_two_steps(node) if node.op == "Add" else Affine.of(node)
+    if not (affine and affine.x.producer and affine.x.rank == 4 and (vectors := affine.per_channel(1))):
         return None
     gain, shift = vectors
     return b.Conv(affine.x, gain.reshape(-1, 1, 1, 1).copy(), shift.copy(), group=len(gain))
 
 
-def _ends_a_norm(node: Node) -> bool:
-    """One that was exported as a Mul and an Add, before its activation."""
-    shift = Affine.of(node) if node.op == "Add" and not node.fragile else None
+def _in_two_steps(add: Node) -> Affine | None:
+    """A norm that was exported as a Mul and an Add, before its activation."""
+    shift = Affine.of(add) if not add.fragile and any(each.op in ops.CLAMPS for each in add.output.consumers) else None
     scale = Affine.of(shift.x.made_by("Mul")) if shift and shift.x.sole_consumer else None
-    return bool(scale and scale.gain.size > 1) and any(reader.op in ops.CLAMPS for reader in node.output.consumers)
+    return Affine(scale.x, scale.gain, shift.shift) if shift and scale and scale.gain.size > 1 else None

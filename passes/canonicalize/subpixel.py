@@ -1,6 +1,6 @@
 import math
 
-from qcompiler.ir import Builder, Graph, Node, Replacement, ops, rewrite
+from qcompiler.ir import Builder, Graph, Node, Precision, Replacement, ops, rewrite
 from qcompiler.ir.windows import Window
 from qcompiler.quantization.costs import multiplies
 from qcompiler.rewrites.decompositions.families.transposed_convolution import subpixel_convolution
@@ -22,7 +22,8 @@ def subpixel_convolutions(graph: Graph, context: Context) -> None:
 @graph_pass("subpixel-convolutions", Stage.CANONICALIZE, level=1, applies=_applies)
 def narrow_subpixel_convolutions(graph: Graph, context: Context) -> None:
     """Write a ConvTranspose that gives an image as Conv and DepthToSpace, whose phases fill a kernel's lanes."""
-    rewrite(graph, lambda b, node: _convert(b, node) if _gives_an_image(node) else None)
+    if context.target.scheme.precision is not Precision.INT16:  # which XNNPACK does not run
+        rewrite(graph, lambda b, node: _convert(b, node) if _gives_an_image(node) else None)
 
 
 def _convert(b: Builder, node: Node) -> Replacement:

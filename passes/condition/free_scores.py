@@ -13,6 +13,7 @@ from qcompiler.quantization.ranges import SIGMOID_REACH
 from qcompiler.target.target import Context, Stage, graph_pass
 
 _CARRIERS = ops.MOVEMENTS | {"MaxPool", "ReduceMax"}
+_RARE = 0.1  # where no score passes this, they are chances of rare events, which need their fine steps
 
 
 def _applies(graph: Graph, context: Context) -> bool:
@@ -22,11 +23,17 @@ def _applies(graph: Graph, context: Context) -> bool:
 @graph_pass("free-scores", Stage.CONDITION, level=2, order=75, applies=_applies, keeps=(Sensitivities,))
 def free_scores(graph: Graph, context: Context) -> None:
     """Under --ranges auto, let a last Sigmoid's logits reach as far above zero as they went below it."""
-    scores = set[Tensor]()
-    for sigmoid in _last_sigmoids(graph):
+    scores, sigmoids = set[Tensor](), _last_sigmoids(graph)
+    for sigmoid in sigmoids:
         logits = reachable(sigmoid.inputs, _copied_from)
         if sum(_reach_up_to(each, min(-each.observed.low, SIGMOID_REACH)) for each in logits if each.observed):
             scores.add(sigmoid.output)
+    if any(node.output.observed and node.output.observed.high > _RARE for node in sigmoids):
+        _free_onward(graph, scores)
+
+
+def _free_onward(graph: Graph, scores: set[Tensor]) -> None:
+    """These scores, their copies and their products may reach 1."""
     for node in graph.nodes:
         is_product = node.op == "Mul" and all(t in scores or _is_a_score(t) for t in node.inputs)
         if (is_product or node.op in _CARRIERS) and scores.intersection(node.inputs):

@@ -8,6 +8,7 @@ import numpy as np
 
 from qcompiler.ir import Builder, Node, Replacement, Tensor
 from qcompiler.ir.windows import Window
+from qcompiler.rewrites.decompositions.spatial import padded
 
 
 def split_kernel(b: Builder, node: Node, most: int) -> Replacement:
@@ -27,15 +28,18 @@ def _sum_of_squares(b: Builder, node: Node, window: Window, most: int) -> Replac
 def sum_of_tiles(b: Builder, node: Node, shape: Sequence[int]) -> Replacement:
     """Each tile of the kernel sees the input shifted, which other pads do for it as far as the node has any."""
     window, weights, parts = Window.of(node), node.inputs[1].array, list[tuple[float, Tensor]]()
+    whole, pads = node.inputs[0], window.pads
+    if not all(isinstance(size, int) for size in window.sizes):  # which may be shorter than a crop
+        whole, pads = padded(b, whole, pads), (0,) * len(pads)
     for corner in itertools.product(*(range(0, size, most) for size, most in zip(window.kernel, shape))):
         # The last tile reaches back over zeros, so that all have one size and fewer need the input cropped.
         starts = [max(min(at, size - most), 0) for at, size, most in zip(corner, window.kernel, shape)]
         tile = weights[(slice(None), slice(None), *(slice(at, at + most) for at, most in zip(corner, shape)))]
         tile = np.pad(tile, [(0, 0), (0, 0), *((at - start, 0) for at, start in zip(corner, starts))])
-        x, begins, ends = node.inputs[0], list[int](), list[int]()
+        x, begins, ends = whole, list[int](), list[int]()
         for axis, (start, dilation) in enumerate(zip(starts, window.dilations)):
-            begin = window.pads[axis] - start * dilation
-            end = window.pads[window.rank + axis] - (window.kernel[axis] - start - tile.shape[2 + axis]) * dilation
+            begin = pads[axis] - start * dilation
+            end = pads[window.rank + axis] - (window.kernel[axis] - start - tile.shape[2 + axis]) * dilation
             x = b.slice(x, 2 + axis, max(-begin, 0), min(end, 0) or None)
             begins.append(max(begin, 0))
             ends.append(max(end, 0))

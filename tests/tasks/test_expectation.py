@@ -47,3 +47,10 @@ def test_shifted_boxes_lost_scores_and_false_alarms_all_cost():
     assert whole > 40
     assert 0.1 * whole < estimate(source, shifted) < 0.6 * whole < estimate(source, alarmed) < whole
     assert estimate(source, table(CENTRED, 0 * SCORES + 0.5)) == pytest.approx(whole, abs=1)
+
+
+def test_rows_that_a_filter_left_are_matched_by_overlap():
+    rows = table(CENTRED, SCORES)
+    examples = {"y": [rows.T[None], rows[5:].T[None]]}
+    assert not Detect(Model([], examples, {}, {}, SIZE, [], {})).head.on_a_grid
+    assert estimate(rows, rows[5:]) == 0

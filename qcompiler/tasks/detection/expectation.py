@@ -47,9 +47,10 @@ def chances_by_anchor(found: Detections, source: Detections) -> Chances:
 
     Which does, and whether a neighbour is suppressed, are near ties. They flip both ways, and would count as losses.
     """
-    ours, theirs, objects = found.candidates, source.candidates, _objects(source)
-    assert ours and theirs
-    places, owners, shares = _voters(theirs)
+    ours, theirs = found.candidates, source.candidates
+    if not (ours and theirs and ours.anchor_corners.shape == theirs.anchor_corners.shape):
+        return chances_by_overlap(found, source)
+    objects, (places, owners, shares) = _objects(source), _voters(theirs)
     fits = np.bincount(owners, shares * _fits(ours.corners_at(places), objects.only(owners)), len(source))
     # An object's score is that of its best anchor. Without one among the candidates it is lost.
     _, voters, ranks = np.intersect1d(places, ours.places, assume_unique=True, return_indices=True)

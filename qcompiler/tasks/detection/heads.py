@@ -96,7 +96,7 @@ def _joined_in(name: str, model: Model) -> Head | None:
     form = "YOLOX" if strides else "YOLOv5" if objectness else "YOLOv8"
     whole = [name] if names[-1] else []
     parts = {name: names[:, None] if anchors_last else names}
-    return Head(form, read, scored - int(objectness), whole, parts, stakes, _lie_on_a_grid(seen, max(first.shape)))
+    return Head(form, read, scored - int(objectness), whole, parts, stakes, _lie_on_a_grid(seen, model.examples[name]))
 
 
 def _cover_the_picture(corners: Array) -> bool:
@@ -105,8 +105,11 @@ def _cover_the_picture(corners: Array) -> bool:
     return bool((last - first > 0.2).all())
 
 
-def _lie_on_a_grid(corners: Array, anchors: int) -> bool:
+def _lie_on_a_grid(corners: Array, examples: Sequence[Array]) -> bool:
     """Whether a row's neighbour is its neighbour in the picture. Rows that a TopK has ordered are anywhere."""
+    if any(each.shape != examples[0].shape for each in examples):
+        return False
+    anchors = len(corners) // len(examples)
     centres = (corners[:, :2] + corners[:, 2:]).reshape(-1, anchors, 2)
     near, far = (np.median(abs(centres - np.roll(centres, rows, 1)).sum(-1)) for rows in (1, anchors // 3))
     return bool(near < far / 3)
@@ -168,7 +171,7 @@ def _paired(boxes_name: str, boxes_turned: bool, scores_name: str, scores_turned
 
     usual_loudness = loudness(scores_of(rows).max(1), len(model.examples[scores_name]))
     parts = {boxes_name: np.array("boxes"), scores_name: np.array("scores")}
-    on_a_grid = _lie_on_a_grid(seen, len(seen) // len(model.examples[boxes_name]))
+    on_a_grid = _lie_on_a_grid(seen, model.examples[boxes_name])
     return Head("boxes and scores", read, rows.shape[1] - len(background), list(parts), parts, stakes, on_a_grid)
 
 

@@ -97,3 +97,17 @@ def test_a_transposed_convolution_to_an_image_is_a_plain_one_for_xnnpack(outputs
     source = model(f"g (float[1,8,24,24] x) => (float[1,?,48,48] y) {{ {body} }}", w=(8, outputs, 9, 9), b=(outputs,))
     data = build(source, opt_level=1).data
     assert ("TRANSPOSE_CONV" in codes(data)) == kept and fidelity(source, data) > 30
+
+
+@pytest.mark.parametrize("height", [1, 3, 9])
+@pytest.mark.parametrize(("size", "pads"), [(13, "6,6,6,6"), (7, "6,3,0,3")])
+def test_tiles_hold_at_any_dynamic_size(size, pads, height):
+    text = f"g (float[1,256,H,32] x) => (float[1,256,H,32] y) {{ y = Conv<group=256, pads=[{pads}]>(x, w) }}"
+    source = model(text, w=(256, 1, size, size))
+    data = build(source, "tflite-fp32").data
+    assert codes(data).count("DEPTHWISE_CONV_2D") > 1 and fidelity(source, data, samples(source, 1, H=height)) > 100
+
+
+def test_a_kernel_that_would_be_rounded_in_many_tiles_stays_whole():
+    source = model("g (float[1,8,48,48] x) => (float[1,8,36,36] y) { y = Conv<group=8>(x, w) }", w=(8, 1, 13, 13))
+    assert codes(build(source, opt_level=1).data).count("DEPTHWISE_CONV_2D") == 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.models import build, model, run, run_onnx
+from tests.models import build, fidelity, model, run, run_onnx
 
 HEADS = {
     "alone": "logits = Conv(x, w, b)  y = Sigmoid(logits)",
@@ -42,3 +42,9 @@ def test_an_even_range_is_left_alone():
     data = [{"x": np.linspace(-reach, reach, 2048, dtype=np.float32).reshape(1, 8, 16, 16)} for reach in (0.5, 1)] * 10
     freed, bare = (build(source, calibration=data, disable_pass=off) for off in ([], "free-scores"))
     assert np.array_equal(*(run(each.data, data)[1]["y"] for each in (freed, bare)))
+
+
+def test_chances_of_rare_events_keep_their_fine_steps():
+    body = "logits = Conv(x, w, b)  y = Sigmoid(logits)"
+    source = model(f"g (float[1,8,16,16] x) => (float[1,1,16,16] y) {{ {body} }}", w=(1, 8, 1, 1), b=np.float32([-9]))
+    assert fidelity(source, build(source, "onnx-qdq", int8_only=True).data) > 15
