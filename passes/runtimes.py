@@ -1,7 +1,5 @@
 """The rewrites that were measured to help each CPU runtime, and those that a GPU needs."""
 
-from dataclasses import replace
-
 from qcompiler.passes.accelerate.align_channels import align_channels
 from qcompiler.passes.accelerate.convolve_averages import convolve_averages
 from qcompiler.passes.accelerate.merge_groups import merge_groups_for_onnx_runtime, merge_groups_for_xnnpack
@@ -39,7 +37,7 @@ XNNPACK_PASSES = (
 ONNX_RUNTIME_PASSES = (
     subpixel_convolutions,
     convolve_averages,
-    replace(split_prelu, level=0),  # it has no integer kernel at all
+    split_prelu,
     *_SHARED,
     norms_as_layers,
     pool_means,

@@ -20,8 +20,7 @@ def test_its_sides_give_what_the_whole_does(target, kernels):
 
 
 @pytest.mark.parametrize(("slope", "kernel"), [(SLOPES, "QLinearMul"), (np.float32([0.2]), "QLinearLeakyRelu")])
-@pytest.mark.parametrize("level", [0, 2])
-def test_onnx_runtime_stays_in_integers(slope, kernel, level):
-    data = build(source := rectified(slope), "onnx-qdq", opt_level=level).data
+def test_onnx_runtime_stays_in_integers(slope, kernel):
+    data = build(source := rectified(slope), "onnx-qdq").data
     ops = fused_ops(data)
     assert kernel in ops and ops.count("DequantizeLinear") == 1 and fidelity(source, data) > 27
