@@ -106,7 +106,10 @@ class _Survey:
                 self.data.feeds(self.questions.samples.spread(max(len(self.few), _FEWEST_WEIGHED)))
             )
         deque(outputs, 0)
-        deque(in_turns(self._traced, self._feeds("sensitivity", self.few), self.tracer.lanes), 0)
+        inputs = (
+            self.few if self.questions.stakes else itertools.repeat(None)
+        )  # loaded here, as that is not thread-safe
+        deque(in_turns(self._traced, zip(self._feeds("sensitivity", self.few), inputs), self.tracer.lanes), 0)
         return Answers(
             {tensor: self.histograms[tensor].summary() for tensor in self.questions.tensors},
             {sums.node: sums.finish() for sums in self.moments.values()},
@@ -138,9 +141,9 @@ class _Survey:
             self._add(tensor, counts, values, index, turn)
         return self.tracer.outputs(values)
 
-    def _traced(self, index: int, feeds: Feeds, turn: Turn) -> None:
+    def _traced(self, index: int, sample: tuple[Feeds, Feeds | None], turn: Turn) -> None:
+        feeds, inputs = sample
         values, picked = self.tracer.record(index, feeds), dict[Tensor, Picks]()
-        inputs = self.few.loaders[index]() if self.questions.stakes else None
         for tensor, gradient in self.tracer.backward(values, index, inputs):
             root, counts = self.roots[tensor], None
             if self.last_from.get(root) is tensor:

@@ -1,10 +1,15 @@
-"""What a model gave for each sample, kept in temporary files so that it need not run again."""
+"""What a model gave for each sample, kept in temporary files so that it need not run again.
 
+They hold bare bytes: numpy parses a header with `ast`, which Python 3.11 can fail at when two threads do.
+"""
+
+import math
 import tempfile
 import threading
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +23,7 @@ class Remembered:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder, self._room, self._lock = folder, _MOST_BYTES if folder else 0, threading.Lock()
-        self._files: dict[Hashable, tuple[Path, list[str]]] = {}
+        self._files: dict[Hashable, tuple[Path, dict[str, tuple[tuple[int, ...], np.dtype[Any]]]]] = {}
 
     @property
     def has_room(self) -> bool:
@@ -29,9 +34,12 @@ class Remembered:
 
     def get(self, key: Hashable) -> Feeds | None:
         if key in self._files:
-            path, names = self._files[key]
+            path, kinds = self._files[key]
             with suppress(OSError), path.open("rb") as file:  # the folder goes when the compile ends
-                return {name: np.load(file) for name in names}
+                return {
+                    name: np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
+                    for name, (shape, dtype) in kinds.items()
+                }
         return None
 
     def put(self, key: Hashable, outputs: Feeds) -> None:
@@ -42,8 +50,8 @@ class Remembered:
         try:
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
                 for value in outputs.values():
-                    np.save(file, value)
+                    file.write(value.tobytes())
         except OSError:
             self._room = 0
         else:
-            self._files[key] = Path(file.name), list(outputs)
+            self._files[key] = Path(file.name), {name: (y.shape, y.dtype) for name, y in outputs.items()}
