@@ -106,9 +106,8 @@ class _Survey:
                 self.data.feeds(self.questions.samples.spread(max(len(self.few), _FEWEST_WEIGHED)))
             )
         deque(outputs, 0)
-        inputs = (
-            self.few if self.questions.stakes else itertools.repeat(None)
-        )  # loaded here, as that is not thread-safe
+        # They are loaded on this thread: Python 3.11 can fail when two parse an array's header.
+        inputs = self.few if self.questions.stakes else itertools.repeat(None)
         deque(in_turns(self._traced, zip(self._feeds("sensitivity", self.few), inputs), self.tracer.lanes), 0)
         return Answers(
             {tensor: self.histograms[tensor].summary() for tensor in self.questions.tensors},

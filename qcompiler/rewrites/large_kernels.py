@@ -21,7 +21,7 @@ def split_kernel(b: Builder, node: Node, most: int) -> Replacement:
     return _SPLITS[node.op](b, node, window, most)
 
 
-def _sum_of_squares(b: Builder, node: Node, window: Window, most: int) -> Replacement:
+def _sum_of_square_tiles(b: Builder, node: Node, window: Window, most: int) -> Replacement:
     return sum_of_tiles(b, node, [most] * window.rank)
 
 
@@ -86,4 +86,4 @@ def _mean_of_means(b: Builder, node: Node, window: Window, most: int) -> Replace
     return b.AveragePool(x, kernel_shape=kernel, strides=steps)
 
 
-_SPLITS = {"Conv": _sum_of_squares, "MaxPool": _maximum_of_maxima, "AveragePool": _mean_of_means}
+_SPLITS = {"Conv": _sum_of_square_tiles, "MaxPool": _maximum_of_maxima, "AveragePool": _mean_of_means}

@@ -89,9 +89,8 @@ class Detect(Task):
         return 2 * len(truth.classes)  # an object gives up about half of its share, as few hold all of it
 
     def expect(self, answer: Detections, source: Detections) -> Chances:
-        return (expectation.chances_by_anchor if self.head.on_a_grid else expectation.chances_by_overlap)(
-            answer, source
-        )
+        chances = expectation.chances_by_anchor if self.head.on_a_grid else expectation.chances_by_overlap
+        return chances(answer, source)
 
     def total_expected(self, records: Sequence[Chances]) -> float:
         return expectation.expected_average_precision(records)

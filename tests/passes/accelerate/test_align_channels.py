@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 from tests.models import build, fused_ops, model, run, samples
+from tests.passes.comparing import onnx_weight_shapes
 
 
 @pytest.mark.parametrize("weights", ["per-channel", "per-tensor"])
@@ -14,9 +15,7 @@ def test_padded_channels_change_no_output(weights):
         last=(5, 16, 3, 3),
     )
     plain, aligned = (build(source, "onnx-qdq", weights=weights, disable_pass=p).data for p in (["align-channels"], []))
-    shapes = [
-        tuple(tensor.dims) for tensor in onnx.load_from_string(aligned).graph.initializer if len(tensor.dims) == 4
-    ]
+    shapes = onnx_weight_shapes(aligned)
     assert shapes == [(16, 4, 3, 3), (8, 16, 3, 3)] and fused_ops(aligned).count("QLinearConv") == 2
     feeds = samples(source, 2)
     assert np.array_equal(*([result["y"] for result in run(data, feeds)] for data in (plain, aligned)))
